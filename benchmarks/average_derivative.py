@@ -7,7 +7,7 @@ import numpy as np
 
 import indexspan as ix
 from benchmarks.harness import best, duration, peak_megabytes
-from indexspan.average_derivative.derivatives import Derivatives, sum_of_squares
+from indexspan.models.average_derivative.derivatives import Derivatives, sum_of_squares
 from indexspan.numerics.pair_layout import Points, lay_out_pairs
 from indexspan.numerics.pair_sums import PairSummer
 from validation.derivative_designs import Design

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 import indexspan as ix
-from indexspan.average_derivative.estimation import Settings, estimate_derivatives
+from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
 from indexspan.studies import designs
 from tests.average_derivative import direct
 from validation.derivative_designs import LAWS, Design

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from indexspan.models.reduction.fit import adaptive_span
+from indexspan.models.reduction.published import select
+from indexspan.models.reduction.regression import Regression
 from indexspan.numerics.subspaces import trace_correlation
-from indexspan.reduction.fit import adaptive_span
-from indexspan.reduction.published import select
-from indexspan.reduction.regression import Regression
 from validation.harness import parse_options, print_table, replicate
 from validation.reduction_designs import HARDER_STRUCTURES, STRUCTURES, grid, random_designs
 

@@ -10,9 +10,9 @@ from sklearn.datasets import load_diabetes, load_linnerud
 from sklearn.model_selection import RepeatedKFold
 
 from indexspan import ResponseReducer
+from indexspan.models.reduction.dimension import rank_tests
+from indexspan.models.reduction.regression import Regression
 from indexspan.numerics.subspaces import trace_correlation
-from indexspan.reduction.dimension import rank_tests
-from indexspan.reduction.regression import Regression
 from validation.harness import parse_options, print_table, replicate
 from validation.reduction_designs import ERROR_SPREADS, STRUCTURES, Design, covariance, grid, paper_cells, rotation
 

@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from indexspan.average_derivative.estimator import AverageDerivativeRegressor
     from indexspan.comparison import compare
     from indexspan.errors import InputError
     from indexspan.fitting import fit
-    from indexspan.reduced_index.estimator import ReducedIndexRegressor
-    from indexspan.reduced_index.target import ReducedTargetRegressor
-    from indexspan.reduction.estimator import ResponseReducer
-    from indexspan.single_index.estimators import SingleIndexClassifier, SingleIndexRegressor
+    from indexspan.models.average_derivative.estimator import AverageDerivativeRegressor
+    from indexspan.models.reduced_index.estimator import ReducedIndexRegressor
+    from indexspan.models.reduced_index.target import ReducedTargetRegressor
+    from indexspan.models.reduction.estimator import ResponseReducer
+    from indexspan.models.single_index.estimators import SingleIndexClassifier, SingleIndexRegressor
     from indexspan.storage import load, report, save
 
 # Names load on first use, so that `indexspan --help` does not wait for numba and scikit-learn.
 _HOMES = {
-    "AverageDerivativeRegressor": "average_derivative.estimator",
+    "AverageDerivativeRegressor": "models.average_derivative.estimator",
     "InputError": "errors",
-    "ReducedIndexRegressor": "reduced_index.estimator",
-    "ReducedTargetRegressor": "reduced_index.target",
-    "ResponseReducer": "reduction.estimator",
-    "SingleIndexClassifier": "single_index.estimators",
-    "SingleIndexRegressor": "single_index.estimators",
+    "ReducedIndexRegressor": "models.reduced_index.estimator",
+    "ReducedTargetRegressor": "models.reduced_index.target",
+    "ResponseReducer": "models.reduction.estimator",
+    "SingleIndexClassifier": "models.single_index.estimators",
+    "SingleIndexRegressor": "models.single_index.estimators",
     "compare": "comparison",
     "fit": "fitting",
     "load": "storage",

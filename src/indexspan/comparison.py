@@ -11,16 +11,16 @@ from sklearn.base import clone
 from indexspan.errors import InputError, quote_names, require_count, require_seed
 from indexspan.estimator import Estimator
 from indexspan.inputs.sample import Sample
+from indexspan.models.single_index.model import IndexModel
+from indexspan.models.single_index.normalisation import Normalisation
+from indexspan.models.single_index.rows import in_blocks
+from indexspan.models.single_index.whitening import prepare
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.fingerprints import fingerprints
 from indexspan.numerics.inference import Estimates
 from indexspan.numerics.pair_layout import shuffle_by_content
 from indexspan.present.progress import track
 from indexspan.present.summary import Column, Summary, Table
-from indexspan.single_index.model import IndexModel
-from indexspan.single_index.normalisation import Normalisation
-from indexspan.single_index.rows import in_blocks
-from indexspan.single_index.whitening import prepare
 
 _CLEAR_GAP = 2.0
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from indexspan import AverageDerivativeRegressor, InputError, SingleIndexRegressor
-from indexspan.average_derivative.estimation import Settings, estimate_derivatives
-from indexspan.average_derivative.spline import fit_spline, resist_outliers
+from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
+from indexspan.models.average_derivative.spline import fit_spline, resist_outliers
 from validation.derivative_designs import Design
 from validation.harness import sine
 

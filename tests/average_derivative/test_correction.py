@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from indexspan import AverageDerivativeRegressor
-from indexspan.average_derivative.estimation import Settings, estimate_derivatives
-from indexspan.average_derivative.spline import Tangent, fit_spline
+from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
+from indexspan.models.average_derivative.spline import Tangent, fit_spline
 from validation.derivative_designs import Design
 from validation.harness import sine
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import indexspan as ix
-from indexspan.average_derivative.cells import code_cells, find_discrete, horizontal_shifts
+from indexspan.models.average_derivative.cells import code_cells, find_discrete, horizontal_shifts
 
 
 def test_horizontal_shifts_recover_the_distance_between_curves(rng):

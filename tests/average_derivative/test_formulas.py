@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from indexspan import AverageDerivativeRegressor
-from indexspan.average_derivative.derivatives import Derivatives, PairAverage, sum_of_squares
+from indexspan.models.average_derivative.derivatives import Derivatives, PairAverage, sum_of_squares
 from indexspan.numerics.pair_layout import Points, lay_out_pairs
 from indexspan.numerics.pair_sums import PairSummer
 from tests.average_derivative import direct

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from indexspan import InputError, ResponseReducer
-from indexspan.reduction.fit import adaptive_span
-from indexspan.reduction.patterns import pattern_evidence
-from indexspan.reduction.spread import LOG_VARIANCE_RANGE, Spread
+from indexspan.models.reduction.fit import adaptive_span
+from indexspan.models.reduction.patterns import pattern_evidence
+from indexspan.models.reduction.spread import LOG_VARIANCE_RANGE, Spread
 from indexspan.studies.designs import yoo2021
 from tests.reduction.helpers import curved_data, projector, span_error
 from validation.reduction import errors

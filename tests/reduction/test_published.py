@@ -8,8 +8,8 @@ from scipy import linalg, optimize
 from sklearn.datasets import load_diabetes, load_linnerud
 
 from indexspan import ResponseReducer
-from indexspan.reduction import published
-from indexspan.reduction.regression import Regression, Span
+from indexspan.models.reduction import published
+from indexspan.models.reduction.regression import Regression, Span
 from indexspan.studies.designs import yoo2021
 from tests.reduction.helpers import covariances, curved_data, projector
 

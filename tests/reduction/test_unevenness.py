@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import indexspan as ix
-from indexspan.reduction.kept_rows import KeptRows
+from indexspan.models.reduction.kept_rows import KeptRows
 from indexspan.studies.designs import yoo2021
 from validation.reduction_designs import Design
 

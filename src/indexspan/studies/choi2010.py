@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from indexspan.average_derivative.estimation import Settings, estimate_derivatives
 from indexspan.errors import InputError
+from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
+from indexspan.models.single_index.estimators import SingleIndexRegressor
 from indexspan.numerics.arrays import Floats
-from indexspan.single_index.estimators import SingleIndexRegressor
 from indexspan.studies import designs, runner
 from indexspan.studies.choi_report import OFFSETS, report, wade_name
 from indexspan.studies.scoring import Measures, by_coefficient, score_index

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from indexspan.errors import InputError
+from indexspan.models.single_index.normalisation import Normalisation
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.inference import normal_quantile
 from indexspan.numerics.subspaces import orthonormal, trace_correlation
-from indexspan.single_index.normalisation import Normalisation
 from indexspan.studies.designs import Draw
 
 Measures = Mapping[str, float]

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from indexspan.models.reduction.fit import adaptive_span
+from indexspan.models.reduction.published import AGREEMENT, select
+from indexspan.models.reduction.regression import Regression
 from indexspan.present.panels import Chart, Line
 from indexspan.present.plots import detached_figure
 from indexspan.present.summary import Summary, Table
-from indexspan.reduction.fit import adaptive_span
-from indexspan.reduction.published import AGREEMENT, select
-from indexspan.reduction.regression import Regression
 from indexspan.studies import designs, runner
 from indexspan.studies.output import Findings, table_of
 from indexspan.studies.published import YOO_TABLE_1, YOO_VALUES

@@ -1,0 +1,1 @@
+"""The estimators, and what belongs to each alone."""

@@ -1,0 +1,103 @@
+"""The estimates along a range of bandwidths, as a table and as plots."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+
+from indexspan.errors import InputError
+from indexspan.inputs.sample import Schema
+from indexspan.models.average_derivative.estimation import Problem
+from indexspan.models.average_derivative.report import DerivativeResult
+from indexspan.models.average_derivative.result import DerivativeFit, Vector
+from indexspan.models.single_index.result import IndexFit
+from indexspan.numerics.arrays import Floats
+from indexspan.numerics.inference import normal_quantile
+from indexspan.present.panels import Chart, Line, Panel
+
+_MOST_LINES = 6
+
+
+@dataclass(frozen=True)
+class Path:
+    """The `fits` and their normalised `coefs`, narrowest first, beside the `chosen` fit.
+
+    `deviations` (p,) are the predictors' standard deviations, which put them on one axis.
+    """
+
+    names: tuple[str, ...]
+    deviations: Floats
+    chosen: DerivativeFit
+    fits: Sequence[DerivativeFit]
+    coefs: Sequence[Vector]
+
+    def to_frame(self) -> pd.DataFrame:
+        blocks = []
+        for fit, coef in zip(self.fits, self.coefs, strict=True):
+            block = {"bandwidth": fit.bandwidth, "predictor": self.names, "width": fit.bandwidth * fit.widths}
+            vectors = {"coef": coef, "slope": fit.slope, "density_slope": fit.density_slope, "delta": fit.delta}
+            for key, vector in vectors.items():
+                block |= {key: vector.value, f"{key}_std_error": vector.std_error}
+            blocks.append(pd.DataFrame(block | {"shrinkage": fit.shrinkage}))
+        return pd.concat(blocks, ignore_index=True)
+
+    def panels(self) -> list[Panel]:
+        """Dashed lines mark the bandwidths that the fit used."""
+        doublings = np.log2([fit.bandwidth for fit in self.fits])
+        used = np.log2([self.chosen.bandwidth, self.chosen.delta_bandwidth])
+        first, last = math.floor(min(*used, doublings[0])), math.ceil(max(*used, doublings[-1]))
+        ticks = [str(Fraction(2) ** power) for power in range(first, last + 1)]
+        places, (for_coef, for_delta) = doublings - first, used - first
+        shown = np.sort(np.argsort(-np.abs(self.chosen.slope.value) * self.deviations)[:_MOST_LINES])
+
+        def estimates(vectors: Sequence[Vector], labels: Sequence[str]) -> list[Line]:
+            values = np.array([vector.value for vector in vectors]) * self.deviations
+            margins = normal_quantile(0.95) * np.array([vector.std_error for vector in vectors]) * self.deviations
+            lower, upper = values - margins, values + margins
+            return [Line(places, values[:, j], labels[j], (lower[:, j], upper[:, j])) for j in shown]
+
+        def chart(title: str, y_label: str, lines: Sequence[Line], mark: float) -> Chart:
+            x_label = "bandwidth, in standard deviations"
+            return Chart(title, x_label, y_label, lines, x_ticks=ticks, x_reference=mark)
+
+        errors = np.array([coef.std_error for coef in self.coefs]) * self.deviations
+        spreads = [Line(places, errors[:, j]) for j in shown]
+        kept = Line(places, np.array([fit.shrinkage for fit in self.fits]), markers=True)
+        rescaled = estimates([fit.density_slope for fit in self.fits], self.names)
+        # One legend serves all the panels. It stands beside δ, whose shrinkage leaves a corner empty.
+        coefs = estimates(self.coefs, [""] * len(self.names))
+        scale = "for one standard deviation"
+        return [
+            chart("Index coefficients, with 95% intervals", f"index {scale}", coefs, for_coef),
+            chart("Rescaled δ, with 95% intervals", f"slope {scale}", rescaled, for_delta),
+            chart("Standard errors of the coefficients", f"index {scale}", spreads, for_coef),
+            chart("Shrinkage of δ", "share of a linear slope kept", [kept], for_delta),
+        ]
+
+
+def trace_path(problem: Problem, result: DerivativeResult, schema: Schema, bandwidths: Floats | None) -> Path:
+    chosen, deviations = result.derivatives, problem.design.x.std(axis=0)
+    used = [chosen.bandwidth, chosen.delta_bandwidth]
+    listed = [*problem.ladder(), *used] if bandwidths is None else bandwidths[bandwidths > 0]
+    fits = problem.along(np.unique(listed).tolist(), chosen.order, chosen.delta_order)
+    if bandwidths is None:
+        # Where the noise outgrows the slope, it would squash the rest of a plot.
+        size = np.linalg.norm(chosen.slope.value * deviations)
+        noise = [np.linalg.norm(fit.density_slope.std_error * deviations) for fit in fits]
+        fits = [fit for fit, error in zip(fits, noise, strict=True) if error < size or fit.bandwidth >= min(used)]
+    if not fits:
+        raise InputError("the bandwidths are all too small: too few pairs of rows are within reach of each other")
+    slopes = [fit.slope if result.settings.instrumental else fit.density_slope for fit in fits]
+    coefs = [_normalised(slope, result.fit) for slope in slopes]
+    return Path(schema.predictors, deviations, chosen, fits, coefs)
+
+
+def _normalised(slope: Vector, fit: IndexFit) -> Vector:
+    """Scaled like the fit's coefficients, and pointing their way."""
+    rule = fit.normalisation
+    coef, jacobian = slope.value * rule.scale(slope.value), rule.jacobian(slope.value)
+    sign = -1 if coef @ rule.metric @ fit.coef < 0 else 1
+    return Vector.of(sign * coef, jacobian @ slope.covariance @ jacobian.T)

@@ -1,0 +1,213 @@
+"""What every fitted index offers, however its direction was found."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from indexspan.errors import InputError, require_number
+from indexspan.estimator import Estimator
+from indexspan.inputs.hypotheses import read_hypothesis
+from indexspan.inputs.sample import Sample, Schema
+from indexspan.models.single_index import report
+from indexspan.models.single_index.bands import Bands, link_bands
+from indexspan.models.single_index.effects import marginal_effects
+from indexspan.models.single_index.panels import index_panels
+from indexspan.models.single_index.report import IndexResult
+from indexspan.models.single_index.resampling import draw_resamples
+from indexspan.models.single_index.result import IndexFit
+from indexspan.models.single_index.rows import Rows
+from indexspan.models.single_index.specification import linearity_test, single_index_test
+from indexspan.models.single_index.training import Training
+from indexspan.models.single_index.wald import wald_test
+from indexspan.numerics.arrays import Floats
+from indexspan.numerics.inference import Estimates, HypothesisTest
+from indexspan.numerics.parallel import serial_blas
+from indexspan.present.panels import Panel
+from indexspan.present.summary import Summary, Table
+
+Result = TypeVar("Result", bound=IndexResult)
+
+
+class IndexModel(Estimator[Result]):
+    """A model of the mean through one index. Subclasses find the index, and keep the options annotated here."""
+
+    normalize: str | int
+    random_state: int | None
+    n_jobs: int | None
+
+    @abstractmethod
+    def _resampler(self) -> Callable[[Floats], Floats]:
+        """A picklable function from multipliers of the rows' weights, (n,), to `coef + linear_coef`, refitted."""
+
+    def fit_sample(self, sample: Sample) -> Self:
+        with serial_blas:
+            return super().fit_sample(sample)
+
+    @property
+    def _fit(self) -> IndexFit:
+        self._require_fitted()
+        return self.result_.fit
+
+    @property
+    def coef_(self) -> Floats:
+        """The normalised coefficients, (p,), in the user's units: `X @ coef_` is the index. Linear columns hold 0."""
+        return self._fit.coef
+
+    @property
+    def cov_(self) -> Floats:
+        """The covariance of `coef_`, (p, p)."""
+        in_index = np.isin(np.arange(len(self.coef_)), self._fit.whitening.index_columns)
+        return self._fit.joint_cov * np.outer(in_index, in_index)
+
+    @property
+    def loss_(self) -> float:
+        """The leave-one-out criterion: the mean squared error, or the log loss for a binary response."""
+        return self._fit.loss
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each predictor's coefficient: `estimate`, `std_error`, `z`, `p_value`, `lower` and `upper`."""
+        return _frame(report.coefficients(self._fit, self.schema_), level)
+
+    def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Each variable's average effect on the mean, in the columns of `coef_table`.
+
+        A continuous variable's effect is a derivative, through all the terms that hold it. That of a two-valued or
+        categorical one is a difference from its baseline.
+        """
+        return _frame(self._effects(), level)
+
+    def link_table(self, level: float = 0.95) -> pd.DataFrame:
+        """The `link` and its `derivative` at 101 values of the `index`, with any linear columns at their means.
+
+        `lower` and `upper` are pointwise limits, and `band_lower` and `band_upper` hold for the whole curve at
+        once. The derivative's limits and `std_error` have the prefix `derivative_`.
+        """
+        return report.link_table(self._bands(), level).to_frame().reset_index(drop=True)
+
+    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
+        """Test linear restrictions on the coefficients of `coef_table`.
+
+        Parameters
+        ----------
+        hypothesis : str, list or array of shape (k, p)
+            Predictors whose coefficients all equal `value`, by name or position; equations such as
+            `"bmi = 2 * bp, age = 0"`; or a matrix R, for R @ coefficients = `value`.
+        value : float or array of shape (k,)
+        """
+        return wald_test(self._fit, *read_hypothesis(hypothesis, value, self.schema_), self.schema_.n_clusters)
+
+    def test_linearity(self) -> HypothesisTest:
+        """Test the linear model, or the logit, against the index. A small p-value says that the link is needed."""
+        self._require_fitted()
+        return self.result_.linearity or linearity_test(self._training("the test of linearity"))
+
+    def test_single_index(self) -> HypothesisTest:
+        """Test the index against a general mean. A small p-value says that one index is not enough."""
+        self._require_fitted()
+        return self.result_.single_index or single_index_test(self._training("the test"), self.random_state)
+
+    def bootstrap(self, n_resamples: int = 400, level: float = 0.95) -> pd.DataFrame:
+        """The table of `coef_table`, with standard errors and percentile limits from a weighted bootstrap.
+
+        Each resample gives each row, or each cluster, a random exponential weight, and refits the coefficients at
+        the fitted bandwidth. The work goes through joblib, so any of its back ends can take it.
+        """
+        require_number("level", level, 0, 1)
+        sample = self.training_sample("the bootstrap")
+        units = np.arange(len(sample.y)) if sample.clusters is None else sample.clusters
+        draws = draw_resamples(self._resampler(), units, n_resamples, self.random_state, self.n_jobs)
+        estimates = report.coefficients(self._fit, self.schema_)
+        table = _frame(replace(estimates, std_error=(draws - estimates.estimate).std(axis=0, ddof=1)), level)
+        table["lower"], table["upper"] = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        return table
+
+    def summary(self, *, effects: bool = False, tests: bool = False) -> Summary:
+        """The fit's tables and a plain reading of them, with the marginal effects and the two tests if asked."""
+        summary = super().summary()
+        if effects:
+            estimates = self._effects()
+            table = Table.of_estimates("effects", "Average marginal effects", estimates)
+            sentence = report.effects_reading(estimates, self.schema_, self._fit.binary)
+            summary = replace(summary, tables=[*summary.tables, table], reading=[*summary.reading, sentence])
+        if tests:
+            linearity, single_index = self.test_linearity(), self.test_single_index()
+            table = report.tests_table(
+                [("logit" if self._fit.binary else "linear", linearity), ("single index", single_index)]
+            )
+            reading = report.tests_reading(linearity, single_index, self._fit.binary)
+            tables = [*summary.tables, table] if table.labels else summary.tables
+            summary = replace(summary, tables=tables, reading=[*summary.reading, *reading])
+        return summary
+
+    def report_summary(self, **parts: bool) -> Summary:
+        self._require_fitted()
+        is_known = self._sample is not None or self.result_.effects is not None
+        return self.summary(**{"effects": is_known, "tests": is_known, **parts})
+
+    def _normalize_rule(self, schema: Schema) -> str | int:
+        """The option `normalize` as "std", "unit" or a column's position."""
+        if isinstance(self.normalize, str) and self.normalize in ("std", "unit"):
+            return self.normalize
+        positions = schema.positions(self.normalize, 'normalize ("std", "unit" or a column)')
+        if len(positions) != 1:
+            raise InputError(f"normalize needs one column, but {self.normalize!r} stands for {len(positions)}")
+        return positions[0]
+
+    def _training(self, purpose: str) -> Training:
+        sample = self.training_sample(purpose)
+        rows = Rows.of(sample.x, sample.y, sample.weights, sample.clusters)
+        return Training.of(self._fit, rows, sample.clusters is not None)
+
+    def _training_with_influence(self, purpose: str) -> Training:
+        """Overridden where the direction does not come from the score equations."""
+        return self._training(purpose)
+
+    def _effects(self) -> Estimates:
+        self._require_fitted()
+        if self.result_.effects:
+            return self.result_.effects
+        training, sample = self._training_with_influence("a marginal effect"), self.training_sample("")
+        return replace(
+            marginal_effects(training, sample.x, sample.changes(), self.n_jobs), n_units=self.schema_.n_clusters
+        )
+
+    def _bands(self) -> Bands:
+        self._require_fitted()
+        return self.result_.bands or link_bands(self._training("the link's band"))
+
+    def _panels(self, sample: Sample | None) -> dict[str, Panel]:
+        result = self.result_
+        if self._sample is not None:
+            result = replace(result, effects=self._effects(), bands=self._bands())
+        return index_panels(result, self.schema_, sample)
+
+    def _result_to_save(self) -> Result:
+        if self._sample is None:
+            return self.result_
+        linearity, single_index = self.test_linearity(), self.test_single_index()
+        return replace(
+            self.result_, effects=self._effects(), bands=self._bands(), linearity=linearity, single_index=single_index
+        )
+
+
+class IndexRegressor(IndexModel[Result]):
+    """An index model of a numeric response."""
+
+    _response_kind = "numeric"
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted mean, (m,). Beyond the fitted range of the index it levels off."""
+        return self._fit.predictor(self._read_x(X))
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
+        """Limits for new responses, (m, 2), from the leave-one-out errors and their fitted spread."""
+        require_number("level", level, 0, 1)
+        return self._fit.prediction_limits(self._read_x(X), level)
+
+
+def _frame(estimates: Estimates, level: float) -> pd.DataFrame:
+    return Table.of_estimates("", "", estimates, level).to_frame()
