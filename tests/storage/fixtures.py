@@ -1,17 +1,21 @@
-"""One saved model of each estimator, which every later version must open.
+"""Saved models that every later version must open, each beside the figures that it gave when it was written.
 
-`python -m tests.storage.fixtures` writes those of the current format. Once a format is released, its folder stays
-as it is; a change that cannot read it needs a new format version, and so a new folder.
+`cd tests && python -m storage.fixtures` writes those of the installed version's format. Once a format is released, its
+folder stays as it is; a change that cannot read it needs a new format version, and so a new folder.
 """
 
 import json
+import lzma
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import indexspan as ix
-from indexspan.storage.models import FORMAT_VERSION
+
+from .cases import CASES, new_rows, simulated
+from .figures import figures_of
 
 FOLDER = Path(__file__).parent / "saved"
 
@@ -42,13 +46,22 @@ def figures(model):
     return model.predict_proba(rows) if hasattr(model, "predict_proba") else model.predict(rows)
 
 
+def read_rows(folder):
+    return pd.read_csv(folder / "rows.csv", encoding="utf-8")
+
+
 def main():
-    folder = FOLDER / f"format{FORMAT_VERSION}"
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in FITS:
-        model = fit(name)
-        ix.save(model, folder / f"{name}.json")
-        (folder / f"{name}.predictions").write_text(json.dumps(figures(model).tolist()) + "\n")
+    data = simulated()
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "model.json")
+        for name, fit_case in CASES.items():
+            ix.save(fit_case(data), path)
+            folder = FOLDER / f"format{json.loads(path.read_bytes())['version']}"
+            folder.mkdir(exist_ok=True)
+            new_rows().to_csv(folder / "rows.csv", index=False)
+            figures = json.dumps(figures_of(ix.load(path), read_rows(folder)), allow_nan=False)
+            (folder / f"{name}.model.xz").write_bytes(lzma.compress(path.read_bytes()))
+            (folder / f"{name}.figures.xz").write_bytes(lzma.compress(figures.encode()))
 
 
 if __name__ == "__main__":
