@@ -35,6 +35,11 @@ nav:
       - reference.md
       - command.md
       - limits.md
+  - Keys of a saved model:
+      - Schema: format/schema.md
+      - Single index: format/single-index.md
+      - Response reduction: format/reduction.md
+      - Reduced index: format/reduced-index.md
 
 markdown_extensions:
   - pymdownx.arithmatex:

@@ -17,6 +17,7 @@ from tests.least_squares import Regressor
 from tests.storage import fixtures
 
 NAMES = list(dict.fromkeys(METHODS.values()))
+RELEASED = sorted(fixtures.FOLDER.glob("format1/*.json"))
 fitted = cache(fixtures.fit)
 
 
@@ -51,14 +52,11 @@ def test_a_loaded_model_is_the_saved_one(name, path):
     assert set() < loaded.panels().keys() <= loaded.panels(frame).keys() == model.panels().keys()
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_every_saved_fixture_opens(name):
-    paths = sorted(fixtures.FOLDER.glob(f"format*/{name}.json"))
-    assert paths
-    for path in paths:
-        model = ix.load(path)
-        assert_allclose(fixtures.figures(model), json.loads(path.with_suffix(".predictions").read_text()), rtol=1e-8)
-        assert "442" in str(model.summary())
+@pytest.mark.parametrize("saved", RELEASED, ids=lambda path: path.stem)
+def test_a_released_model_of_real_data_opens(saved):
+    model = ix.load(saved)
+    assert_allclose(fixtures.figures(model), json.loads(saved.with_suffix(".predictions").read_text()), rtol=1e-8)
+    assert "442" in str(model.summary())
 
 
 @pytest.mark.parametrize("method", ["sls", "wade", "adaptive"])
@@ -98,14 +96,18 @@ def test_reformatting_is_no_edit(text, path):
     [
         (lambda text: text[: len(text) // 2], "truncated"),
         (lambda text: text.replace("0.", "1.", 2), "edited or damaged.*checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer format 2.*upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer format 3.*upgrade"),
+        (lambda text: signed({**json.loads(text), "version": 0}), "not a model"),
         (lambda text: "", "not a model"),
         (lambda text: "a,b\n1,2\n", "not a model"),
         (lambda text: '{"method": "sls"}', "not a model"),
         (lambda text: '{"a":' * 100_000, "not complete JSON"),
         (lambda text: signed(json.loads(text.replace('"log"', '"eval"'))), "cannot call 'eval'"),
         (lambda text: signed({**json.loads(text), "estimator": "fit"}), "does not describe an estimator"),
-        (lambda text: signed(json.loads(text.replace('"Variable"', '"Popen"'))), "not of the expected type"),
+        (
+            lambda text: signed(json.loads(text.replace('"kind": "column"', '"kind": "Popen"'))),
+            "not of the expected type",
+        ),
     ],
 )
 def test_a_damaged_file_is_refused(text, path, damage, message):
@@ -117,26 +119,23 @@ def test_a_damaged_file_is_refused(text, path, damage, message):
 _VALUES = st.sampled_from([None, True, -1, 0, 10**400, 0.5, "", "nan", "array", [], [[]], {}, {"type": "float"}])
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@pytest.mark.parametrize("released", [None, *RELEASED], ids=lambda path: path.stem if path else "today")
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12), _VALUES)
-def test_any_signed_edit_loads_or_is_refused(text, tmp_path_factory, route, value):
-    body = parent = json.loads(text)
+def test_any_signed_edit_loads_or_is_refused(text, tmp_path_factory, released, route, value):
+    body = parent = json.loads(released.read_bytes() if released else text)
+    estimator = body["estimator"]
     key = "result" if route[0] % 3 == 0 else "schema" if route[0] % 3 == 1 else list(body)[route[0] % len(body)]
     for turn in route[1:]:
         if isinstance(parent[key], dict | list) and parent[key]:
             parent = parent[key]
-            key = (
-                "fields"
-                if "fields" in parent and turn % 8
-                else list(parent)[turn % len(parent)]
-                if isinstance(parent, dict)
-                else turn % len(parent)
-            )
+            keys = list(parent) if isinstance(parent, dict) else range(len(parent))
+            key = "fields" if "fields" in keys and turn % 8 else keys[turn % len(keys)]
     parent[key] = value
     path = tmp_path_factory.getbasetemp() / "edited.json"
     path.write_text(signed(body))
     try:
-        outcome = isinstance(ix.load(path), ix.SingleIndexRegressor)
+        outcome = type(ix.load(path)).__name__ == estimator
     except ix.InputError as error:
         outcome = "\n" not in str(error)
     assert outcome

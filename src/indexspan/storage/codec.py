@@ -1,17 +1,20 @@
-"""Frozen dataclasses of arrays, numbers, text and tuples, to and from JSON values.
+"""Records (frozen dataclasses of arrays, numbers, text, tuples and mappings), to and from JSON values.
 
-Decoding follows the type annotations of the classes that the program expects. A name in the file only chooses
-among the members of a union, so a file can never make the program import or call anything.
+A record is an object whose keys are its fields' names. Decoding follows the type annotations of the classes that the
+program expects. A `kind` in the file only chooses among the members of a union, so a file can never make the program
+import or call anything.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+
+from indexspan.storage.kinds import kind_of
 
 _NOT_FINITE = ("nan", "inf", "-inf")
 _DTYPES: dict[str, tuple[type, tuple[type, ...]]] = {
@@ -45,7 +48,9 @@ def encode(value: Any, where: str) -> Any:
         return [encode(item, where) for item in value]
     if is_dataclass(value) and not isinstance(value, type):
         parts = {field.name: encode(getattr(value, field.name), f"{where}.{field.name}") for field in fields(value)}
-        return {"type": type(value).__name__, "fields": parts}
+        return {"kind": kind} | parts if (kind := kind_of(type(value))) else parts
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: encode(item, f"{where}[{key!r}]") for key, item in value.items()}
     raise MismatchError(f"{where} is a {type(value).__name__}")
 
 
@@ -58,45 +63,58 @@ def decode(data: Any, hint: Any, where: str) -> Any:
 
 
 def _members(hint: Any) -> list[Any]:
-    """The types that a hint allows, with `float` last, since it also takes whole numbers."""
+    """The types that a hint allows. Those that would also take another's values come last."""
     hint = getattr(hint, "__value__", hint)  # An alias made by a `type` statement, as NumPy's NDArray may be.
     if get_origin(hint) not in (Union, UnionType):
         return [hint]
-    return sorted((leaf for member in get_args(hint) for leaf in _members(member)), key=lambda leaf: leaf is float)
+    leaves = [leaf for member in get_args(hint) for leaf in _members(member)]
+    if sum(map(_takes_any_object, leaves)) > 1:
+        raise TypeError(f"a file could not tell apart the members of {hint}; give each record a class variable `kind`")
+    return sorted(leaves, key=lambda leaf: (_takes_any_object(leaf), leaf is float))
+
+
+def _takes_any_object(hint: Any) -> bool:
+    return get_origin(hint) in (dict, Mapping) or (_is_record(hint) and not kind_of(hint))
+
+
+def _is_record(hint: Any) -> bool:
+    return isinstance(hint, type) and is_dataclass(hint)
 
 
 def _fits(data: Any, hint: Any) -> bool:
-    kind, tag = get_origin(hint) or hint, data.get("type") if isinstance(data, dict) else None
-    if kind is Literal:
+    origin = get_origin(hint) or hint
+    if isinstance(data, dict):
+        if origin in (float, np.ndarray):
+            return data.get("type") == ("float" if origin is float else "array")
+        return _takes_any_object(hint) or (_is_record(hint) and data.get("kind") == kind_of(hint))
+    if isinstance(data, list):
+        return origin in (tuple, list, Sequence)
+    if origin is Literal:
         return any(type(data) is type(choice) and data == choice for choice in get_args(hint))
-    if kind is float:
-        return type(data) in (float, int) or tag == "float"
-    if kind in (NoneType, bool, int, str):
-        return type(data) is kind
-    if kind in (tuple, list, Sequence):
-        return isinstance(data, list)
-    return tag == ("array" if kind is np.ndarray else kind.__name__ if is_dataclass(kind) else MISSING)  # type: ignore[union-attr]
+    return type(data) is origin or (origin is float and type(data) is int)
 
 
 def _build(data: Any, hint: Any, where: str) -> Any:
-    kind = get_origin(hint) or hint
-    if kind is float and isinstance(data, dict):
+    origin, hints = get_origin(hint) or hint, get_args(hint)
+    if origin is float and isinstance(data, dict):
         if data.get("value") not in _NOT_FINITE:
             raise MismatchError(f"{where} is not a number")
         return float(data["value"])
-    if kind is float:
+    if origin is float:
         return float(data)
-    if kind is np.ndarray:
+    if origin is np.ndarray:
         return _build_array(data, where)
-    if kind in (tuple, list, Sequence):
-        hints = get_args(hint)
-        if kind is not tuple or hints[-1] is Ellipsis:
+    if origin in (tuple, list, Sequence):
+        if origin is not tuple or hints[-1] is Ellipsis:
             hints = hints[:1] * len(data)
         if len(hints) != len(data):
             raise MismatchError(f"{where} has {len(data)} items, not {len(hints)}")
         items = [decode(item, item_hint, where) for item, item_hint in zip(data, hints, strict=True)]
-        return items if kind is list else tuple(items)
-    return _build_dataclass(data.get("fields"), kind, where) if is_dataclass(kind) else data
+        return items if origin is list else tuple(items)
+    if origin in (dict, Mapping):
+        # The checksum ignores the order of keys, so the model must not depend on the file's.
+        return {key: decode(data[key], hints[1], f"{where}[{key!r}]") for key in sorted(data)}
+    return _build_record(data, hint, where) if _is_record(hint) else data
 
 
 def _build_array(data: dict[str, Any], where: str) -> np.ndarray:
@@ -111,10 +129,13 @@ def _build_array(data: dict[str, Any], where: str) -> np.ndarray:
     raise MismatchError(f"{where} is not a whole array")
 
 
-def _build_dataclass(parts: Any, kind: Any, where: str) -> Any:
-    """A field that the file lacks takes its default, which is how later versions open earlier files."""
-    required = {f.name for f in fields(kind) if f.default is MISSING and f.default_factory is MISSING}
-    hints = _hints(kind)
-    if not isinstance(parts, dict) or not required <= parts.keys() <= {f.name for f in fields(kind)}:
-        raise MismatchError(f"{where} does not have the fields of a {kind.__name__}")
-    return kind(**{name: decode(part, hints[name], f"{where}.{name}") for name, part in parts.items()})
+def _build_record(data: dict[str, Any], record: Any, where: str) -> Any:
+    """A key that the file lacks takes its default, which is how a record grows without a new format."""
+    parts = {key: part for key, part in data.items() if key != "kind" or not kind_of(record)}
+    required = {f.name for f in fields(record) if f.default is MISSING and f.default_factory is MISSING}
+    if unknown := parts.keys() - {f.name for f in fields(record)}:
+        raise MismatchError(f"{where} has the unknown key {min(unknown)!r}")
+    if lacking := required - parts.keys():
+        raise MismatchError(f"{where} lacks the key {min(lacking)!r}")
+    hints = _hints(record)
+    return record(**{key: decode(part, hints[key], f"{where}.{key}") for key, part in parts.items()})

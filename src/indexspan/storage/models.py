@@ -16,9 +16,10 @@ from indexspan.inputs.sample import Schema
 from indexspan.methods import METHODS, estimator_class
 from indexspan.storage.atomic import require_format, write_atomically
 from indexspan.storage.codec import MismatchError, decode, encode
+from indexspan.storage.migrations import from_format1
 
 FORMAT = "indexspan-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _Scalar = None | bool | int | float | str
 _Option = _Scalar | np.ndarray | list[_Scalar]
@@ -58,23 +59,24 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. No code in the file is ever run.
+    """Read a model that `save` wrote, in this version or an earlier one. No code in the file is ever run.
 
     A file that is truncated, edited or of a later format is refused with an `InputError`.
     """
     name = repr(os.fspath(path))
     body = _read_json(Path(path).expanduser(), name)
-    if not isinstance(body, dict) or body.get("format") != FORMAT or type(body.get("version")) is not int:
+    version = body.get("version") if isinstance(body, dict) and body.get("format") == FORMAT else None
+    if type(version) is not int or version < 1:
         raise InputError(f"{name} is not a model saved by indexspan")
-    if body["version"] > FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise InputError(
-            f"{name} is in the newer format {body['version']}, and this version reads up to format {FORMAT_VERSION}; "
+            f"{name} is in the newer format {version}, and this version reads up to format {FORMAT_VERSION}; "
             "upgrade indexspan"
         )
     try:
         if body.pop("checksum", None) != _checksum(body):
             raise MismatchError("its checksum does not match")
-        return _rebuild(body)
+        return _rebuild(from_format1(body) if version == 1 else body)
     except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"{name} was edited or damaged after it was saved: {str(error)[:200]}") from None
 
@@ -118,10 +120,10 @@ def _rebuild(body: dict[str, Any]) -> Estimator[Any]:
     if not options.keys() <= model.get_params(deep=False).keys():
         raise MismatchError(f"it has options that {name} lacks")
     model.set_params(**{option: decode(value, _Option, option) for option, value in options.items()})
-    return model.restore_state(decode(schema, Schema, "schema"), decode(result, _result_type(type(model)), "result"))
+    return model.restore_state(decode(schema, Schema, "schema"), decode(result, result_type(type(model)), "result"))
 
 
-def _result_type(estimator: type) -> Any:
+def result_type(estimator: type) -> Any:
     """The class that the estimator names as its result, as in `class Reducer(Estimator[Reduction])`."""
     bases = (base for ancestor in estimator.__mro__ for base in vars(ancestor).get("__orig_bases__", ()))
     return next(argument for base in bases for argument in get_args(base) if isinstance(argument, type))
