@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from indexspan.estimator import Estimator
 from indexspan.numerics.arrays import Floats
 from indexspan.present.panels import Chart, Intervals
 from indexspan.present.summary import Summary
+from indexspan.scoring import Accuracy, RSquared
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _LeastSquares(Estimator[Plane]):
         return panels
 
 
-class Regressor(RegressorMixin, _LeastSquares):
+class Regressor(RSquared, _LeastSquares):
     _response_kind = "numeric"
 
     def predict(self, X):
@@ -52,7 +52,7 @@ class MultipleRegressor(Regressor):
         return mean[:, 0] if mean.shape[1] == 1 else mean
 
 
-class Classifier(ClassifierMixin, _LeastSquares):
+class Classifier(Accuracy, _LeastSquares):
     _response_kind = "binary"
 
     @property
@@ -62,6 +62,10 @@ class Classifier(ClassifierMixin, _LeastSquares):
     def predict(self, X):
         mean = self._mean(self._read_x(X))
         return self.classes_[(mean > 0.5).astype(int)]
+
+    def predict_proba(self, X):
+        mean = self._mean(self._read_x(X))
+        return np.column_stack([1 - mean, mean])
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()

@@ -143,7 +143,7 @@ def test_a_dask_frame_gives_the_same_result():
 def test_partitions_agree_on_levels_and_classes():
     frame = FRAME.sort_values(["works", "region"], ignore_index=True)
     parts = dd.from_pandas(frame, npartitions=10)
-    samples = dask.compute(*delayed_from_arrays(parts[["age", "region"]], parts.works, None, None, "binary"))
+    samples = dask.compute(*delayed_from_arrays(parts[["age", "region"]], parts.works, {}, "binary"))
     assert {sample.schema.classes for sample in samples} == {("no", "yes")}
     assert_array_equal(np.concatenate([sample.y for sample in samples]), frame.works == "yes")
     assert_array_equal(np.concatenate([sample.x[:, 2] for sample in samples]), frame.region == "south")
@@ -151,14 +151,12 @@ def test_partitions_agree_on_levels_and_classes():
 
 def test_dask_arrays_are_divided_alike_and_checked():
     x, y = X.to_numpy(), FRAME.y.to_numpy()
-    samples = dask.compute(*delayed_from_arrays(da.from_array(x, (70, 1)), da.from_array(y, 45), None, None, "numeric"))
+    samples = dask.compute(*delayed_from_arrays(da.from_array(x, (70, 1)), da.from_array(y, 45), {}, "numeric"))
     assert_array_equal(np.concatenate([sample.x for sample in samples]), x)
     assert_array_equal(np.concatenate([sample.y for sample in samples]), y)
     with pytest.raises(ix.InputError, match="NaN in column 'x1'"):
         dask.compute(
-            *delayed_from_arrays(
-                da.from_array(np.where(x < 0.5, np.nan, x), 70), da.from_array(y), None, None, "numeric"
-            )
+            *delayed_from_arrays(da.from_array(np.where(x < 0.5, np.nan, x), 70), da.from_array(y), {}, "numeric")
         )
 
 

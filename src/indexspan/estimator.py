@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from indexspan.errors import InputError, quote_names, require_choice
-from indexspan.inputs.arrays import read_complete_rows, read_sample, read_x
+from indexspan.inputs.arrays import read_complete_rows, read_new_rows, read_offset, read_sample, read_x
 from indexspan.inputs.partitions import delayed_from_arrays, is_dask
 from indexspan.inputs.responses import read_y
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
@@ -34,6 +34,11 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
     """
 
     _response_kind: ClassVar[ResponseKind]
+    _takes_offset = False
+    # Without this, each row is repeated by its frequency before the estimator sees it.
+    _takes_frequencies = False
+    # With this, a row that has any of its responses is kept, with NaN for the others.
+    _takes_missing_responses = False
 
     schema_: Schema
     result_: Result
@@ -51,7 +56,16 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
     def _panels(self, sample: Sample | None) -> dict[str, Panel]:
         """The plots by name, leaving out those that need rows when there are none."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        clusters: Any = None,
+        offset: Any = None,
+        frequencies: Any = None,
+    ) -> Self:
         """Fit the model. If the fit fails, an earlier one is kept.
 
         Parameters
@@ -63,17 +77,32 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
             Rows of weight zero are left out.
         clusters : array of shape (n,), optional
             Labels of the groups within which errors may be correlated.
+        offset : array of shape (n,), optional
+            A known term on the family's scale, such as the logarithm of an exposure.
+        frequencies : array of shape (n,), optional
+            Whole counts of repeated rows.
         """
-        if any(map(is_dask, (X, y, sample_weight))):
-            return self.fit_delayed(delayed_from_arrays(X, y, sample_weight, clusters, self._response_kind))
-        return self.fit_sample(self._read_sample(X, y, sample_weight, clusters))
+        if offset is not None:
+            self._require_offset()
+        if any(map(is_dask, (X, y, sample_weight, offset, frequencies))):
+            beside = _given(weights=sample_weight, clusters=clusters, offset=offset, frequencies=frequencies)
+            return self._fit_parts(
+                delayed_from_arrays(X, y, beside, self._response_kind, self._takes_missing_responses)
+            )
+        return self.fit_sample(self._read_sample(X, y, sample_weight, clusters, offset=offset, frequencies=frequencies))
 
     def fit_sample(self, sample: Sample) -> Self:
         """Fit to rows that are already checked and encoded, as they are from a formula."""
+        if sample.offset is not None:
+            self._require_offset()
+        sample = self._as_taken(sample)
         if len(sample.x) < 2:
             raise InputError(f"a fit needs more rows than the {len(sample.x)} sample given")
+        if self._takes_missing_responses and (unseen := np.isnan(sample.y).all(axis=0)).any():
+            name = sample.schema.responses[int(unseen.argmax())]
+            raise InputError(f"the response {name!r} is missing in every row that is used")
         n_clusters = 0 if sample.clusters is None else int(sample.clusters.max()) + 1
-        sample = replace(sample, schema=replace(sample.schema, n_rows=len(sample.x), n_clusters=n_clusters))
+        sample = replace(sample, schema=replace(sample.schema, n_rows=sample.n_rows, n_clusters=n_clusters))
         return self._store(self._estimate(sample), sample.schema, sample)
 
     def fit_delayed(self, samples: Sequence[Any]) -> Self:
@@ -115,12 +144,14 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         """The summary that a report shows. `parts` override what the model would put in it."""
         return self.summary(**parts)
 
-    def panels(self, X: Any = None, y: Any = None) -> dict[str, Panel]:
-        """The numbers behind each plot, by the plot's name. `X` and `y` are as in `plot`."""
+    def panels(self, X: Any = None, y: Any = None, *, offset: Any = None) -> dict[str, Panel]:
+        """The numbers behind each plot, by the plot's name. The arguments are as in `plot`."""
         self._require_fitted()
-        return self._panels(self._sample if X is None and y is None else self._read_complete_rows(X, y))
+        return self._panels(self._sample if X is None and y is None else self._read_complete_rows(X, y, offset))
 
-    def plot(self, kind: str | None = None, *, X: Any = None, y: Any = None, ax: "Axes | None" = None) -> "Figure":
+    def plot(
+        self, kind: str | None = None, *, X: Any = None, y: Any = None, offset: Any = None, ax: "Axes | None" = None
+    ) -> "Figure":
         """Draw one of the model's plots, or all of them.
 
         Parameters
@@ -130,12 +161,14 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         X, y : optional
             Rows to show in place of the training rows, which a loaded model does not have. After a fit to a
             formula, a frame that holds the responses too is enough for `X`.
+        offset : array, optional
+            The offset of those rows, if the fit's was given as values.
         ax : matplotlib.axes.Axes, optional
             Where to draw the one plot that `kind` names.
         """
         from indexspan.present.plots import draw
 
-        panels = self.panels(X, y)
+        panels = self.panels(X, y, offset=offset)
         if kind is None:
             return draw(list(panels.values()), ax)
         if kind not in panels and self._sample is None and X is None:
@@ -176,9 +209,38 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         self.result_, self.schema_, self._sample = result, schema, sample
         return self
 
-    def _read_sample(self, X: Any, y: Any, sample_weight: Any, clusters: Any, schema: Schema | None = None) -> Sample:
+    def _require_offset(self) -> None:
+        if not self._takes_offset:
+            raise InputError(f"{type(self).__name__} takes no offset; subtract it from the response, or use 'sls'")
+
+    def _as_taken(self, sample: Sample) -> Sample:
+        return sample if self._takes_frequencies else sample.repeated()
+
+    def _fit_parts(self, samples: Sequence[Any]) -> Self:
+        return self.fit_delayed(samples if self._takes_frequencies else [sample.repeated() for sample in samples])
+
+    def _read_sample(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        clusters: Any,
+        schema: Schema | None = None,
+        *,
+        offset: Any = None,
+        frequencies: Any = None,
+    ) -> Sample:
         """Check a fit's arguments. With the `schema` of earlier rows, encode these in the same way."""
-        return read_sample(X, y, sample_weight, clusters, self._response_kind, schema, type(self).__name__)
+        beside = _given(weights=sample_weight, clusters=clusters, offset=offset, frequencies=frequencies)
+        name = type(self).__name__
+        return self._as_taken(
+            read_sample(X, y, beside, self._response_kind, schema, name, self._takes_missing_responses)
+        )
+
+    def _read_offset(self, X: Any, offset: Any = None) -> Floats | None:
+        """The offset of new rows: from X where the fit's came from columns, and else from the argument."""
+        self._require_fitted()
+        return read_offset(X, offset, self.schema_, type(self).__name__)
 
     def _read_x(self, X: Any) -> Floats:
         """New predictors as an (m, p) matrix, encoded like the training rows. Incomplete rows hold NaN."""
@@ -190,14 +252,23 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         self._require_fitted()
         return read_y(y, self.schema_, self._response_kind)
 
-    def _read_complete_rows(self, X: Any, y: Any) -> Sample:
+    def _read_complete_rows(self, X: Any, y: Any, offset: Any = None) -> Sample:
+        X, values, _ = self._read_pairs(X, y)
+        return read_complete_rows(X, values, offset, self.schema_, type(self).__name__, self._takes_missing_responses)
+
+    def _read_pairs(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Floats, Floats | None]:
+        self._require_fitted()
         if X is None or (y is None and not self.schema_.formula):
             raise InputError("give both X and y, or neither")
-        return read_complete_rows(X, X if y is None else y, self.schema_, self._response_kind, type(self).__name__)
+        return read_new_rows(X, X if y is None else y, sample_weight, self.schema_, self._response_kind)
 
     def _result_to_save(self) -> Result:
         """`result_`, with anything added that is computed on demand and that a saved model should keep."""
         return self.result_
+
+
+def _given(**columns: Any) -> dict[str, Any]:
+    return {option: values for option, values in columns.items() if values is not None}
 
 
 def _describe_data(schema: Schema) -> dict[str, str]:
@@ -212,8 +283,12 @@ def _describe_data(schema: Schema) -> dict[str, str]:
     facts = {
         "Formula": schema.formula,
         "Responses" if others else "Response": responses,
-        "Rows": rows,
+        "Subjects" if schema.occasions else "Rows": rows,
+        "Occasions": f"{len(schema.occasions):,} ({schema.occasion_by} within {schema.subject_by})"
+        * bool(schema.occasions),
+        "Offset": schema.offset_by,
         "Weights": schema.weighted_by,
+        "Frequencies": schema.counted_by,
         "Clusters": clusters if schema.n_clusters else "",
     }
     return {label: text for label, text in facts.items() if text}

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,16 @@ import pandas as pd
 
 from indexspan.errors import InputError, quote_names, require_choice
 from indexspan.estimator import Estimator
+from indexspan.inputs.design import Factor
+from indexspan.inputs.expressions import Variable
 from indexspan.inputs.files import describe_path, open_data
 from indexspan.inputs.formula import mentioned_names, parse_formula
+from indexspan.inputs.long import read_long
 from indexspan.inputs.names import Header, suggest
 from indexspan.inputs.partitions import delayed_from_formula, is_dask
 from indexspan.inputs.plan import mentioning_lost_rows, read_parts, read_table
 from indexspan.inputs.request import Request
-from indexspan.inputs.sample import Sample, Schema
+from indexspan.inputs.sample import ResponseKind, Sample, Schema
 from indexspan.inputs.source import FileOptions, Source
 from indexspan.inputs.table import Table, is_frame, table_of
 from indexspan.methods import METHODS, estimator_class
@@ -27,6 +30,7 @@ from indexspan.present.progress import track
 # Response reduction takes a file in parts once its columns hold more cells than this.
 CELLS_IN_MEMORY = 8_000_000
 
+_BESIDE = ("weights", "clusters", "offset", "frequencies", "subject", "occasion")
 _FLAG_NAMES = {"seed": "random_state", "jobs": "n_jobs"}
 
 _log = logging.getLogger("indexspan")
@@ -41,6 +45,10 @@ def fit(
     sample_weight: Any = None,
     variance: Any = None,
     clusters: Any = None,
+    offset: Any = None,
+    frequencies: Any = None,
+    subject: str | None = None,
+    occasion: str | None = None,
     **options: Any,
 ) -> Any:
     """Fit a formula to a data frame or a file. Incomplete rows are dropped and counted.
@@ -53,17 +61,23 @@ def fit(
         A file may be CSV or TSV (also gzipped), xlsx, Parquet, Stata or SPSS.
     method : str, optional
         "sls", "klein-spady" or "wade" for one response; "adaptive", "psrr", "prr", "pfrr", "upfrr", "yoo-cook",
-        "envelope" or "reduced-index" for several. The default is "adaptive" for several responses, "klein-spady"
-        for one with two values, and otherwise "sls".
+        "envelope" or "reduced-index" for several. The default is "adaptive" for several responses or long data,
+        "klein-spady" for one with two values and no `family`, and otherwise "sls".
     weights, sample_weight : str or array of shape (n,), optional
         Two names for the rows' weights: a column's name, or the values.
     variance : str or array of shape (n,), optional
         For "sls": each row's error variance, up to a common factor. It is the same as weights of 1 / variance.
     clusters : str or array of shape (n,), optional
         The groups within which errors may be correlated.
+    offset : str or array of shape (n,), optional
+        A known term on the family's scale. It adds to any `offset(...)` terms of the formula.
+    frequencies : str or array of shape (n,), optional
+        Whole counts of repeated rows.
+    subject, occasion : str, optional
+        For long data, the columns that say whose visit a row is, and which. Each occasion becomes a response.
     **options
-        The estimator's own options; the terms in `linear` join the formula if it lacks them. For a file, also
-        `encoding`, `sep`, `decimal`, `skip`, `sheet`, `missing` and `fill`.
+        The estimator's own options; the terms in `linear` and `adjust` join the formula if it lacks them. For a
+        file, also `encoding`, `sep`, `decimal`, `skip`, `sheet`, `missing` and `fill`.
         An option that does not apply is an error.
 
     Returns
@@ -77,7 +91,16 @@ def fit(
     if variance is not None and method is None:
         method = "sls"
     file_options = _take_file_options(options)
-    job = _Job(formula, method, options, sample_weight if weights is None else weights, variance, clusters)
+    beside = {
+        "weights": sample_weight if weights is None else weights,
+        "variance": variance,
+        "clusters": clusters,
+        "offset": offset,
+        "frequencies": frequencies,
+        "subject": subject,
+        "occasion": occasion,
+    }
+    job = _Job(formula, method, options, {option: given for option, given in beside.items() if given is not None})
     if not isinstance(data, str | os.PathLike):
         file_options.require_only((), "a data frame")
         job.require_aligned(data)
@@ -99,20 +122,27 @@ def _listed(values: Any) -> list[Any]:
 class _Job:
     """One call of `fit`, from the point where the data's column names are known."""
 
-    def __init__(
-        self, formula: str, method: str | None, options: dict[str, Any], weights: Any, variance: Any, clusters: Any
-    ) -> None:
-        self._formula, self._method, self._options = formula, method, options
-        self._beside = (weights, variance, clusters)
-        if variance is not None and method != "sls":
+    def __init__(self, formula: str, method: str | None, options: dict[str, Any], beside: dict[str, Any]) -> None:
+        self._formula, self._method, self._options, self._beside = formula, method, options, beside
+        if "variance" in beside and method != "sls":
             raise InputError(f"variance applies to the method 'sls', not to {method!r}")
+        clusters = beside.get("clusters")
         if isinstance(clusters, list | tuple) and len(clusters) < 3 and all(isinstance(name, str) for name in clusters):
             raise InputError("clusters takes one column's name, or one value for each row, not a list of names")
-        self._kind = self._build(method).response_kind if method else None
+        self._has_offset = False
+        self._is_long = "subject" in beside or "occasion" in beside
+        if self._is_long and not all(isinstance(beside.get(option), str) for option in ("subject", "occasion")):
+            raise InputError("long data need both subject and occasion, each the name of a column")
+        if method and self._build(method).response_kind != "multiple" and self._is_long:
+            raise InputError(f"subject and occasion make several responses, and the method {method!r} takes one")
+
+    @property
+    def _kind(self) -> ResponseKind | None:
+        return self._build(self._method).response_kind if self._method else None
 
     def require_aligned(self, data: Any) -> None:
         """Values are matched to rows by position, which is wrong for a series taken before its frame was sorted."""
-        for option, given in zip(("weights", "variance", "clusters"), self._beside, strict=True):
+        for option, given in self._beside.items():
             are_labelled = isinstance(data, pd.DataFrame) and isinstance(given, pd.Series) and len(given) == len(data)
             if are_labelled and not given.index.equals(data.index) and given.index.isin(data.index).all():
                 raise InputError(
@@ -121,43 +151,61 @@ class _Job:
                 )
 
     def fit_table(self, table: Table) -> Estimator[Any]:
-        return self._fit_sample(read_table(self._request(table.header), table, self._kind))
+        return self._fit_sample(self._read(self._request(table.header), table))
 
     def fit_dask(self, frame: Any) -> Estimator[Any]:
         if not is_frame(frame):
             raise InputError("a formula needs named columns, so the Dask collection must be a frame")
-        schema, samples = delayed_from_formula(self._request(Header(list(map(str, frame.columns)))), frame, self._kind)
-        return self._model_for(schema).fit_delayed(samples)
+        request = self._request(Header(list(map(str, frame.columns))))
+        schema, samples = delayed_from_formula(request, frame, self._kind)
+        return self._model_for(schema)._fit_parts(samples)
 
     def fit_source(self, source: Source, name: str) -> Estimator[Any]:
         request = self._request(source.header)
-        method = self._method or ("adaptive" if len(request.formula.responses) > 1 else None)
-        model: Any = self._build(method) if method else None
+        model: Any = self._build(self._method) if self._method else None
         can_stream = getattr(model, "can_stream", False) and request.can_be_split
         table = source.whole(request.column_names, CELLS_IN_MEMORY if can_stream else np.inf)
         if table is None:
+            n_used = 0
             for sample in read_parts(request, partial(_tracked_parts, source, request.column_names)):
-                model.partial_fit_sample(sample)
-            _report_reading(name, [*source.remarks, "in parts"], model.schema_)
+                model.partial_fit_sample(model._as_taken(sample))
+                n_used += len(sample.x)
+            n_read = n_used + model.schema_.n_dropped + model.schema_.n_weightless
+            _report_reading(name, n_read, [*source.remarks, "in parts"], model.schema_)
             # A streamed model is solved when it is first used, and its errors belong to this call.
             _ = model.result_
             return model
-        sample = read_table(request, table, self._kind)
+        sample = self._read(request, table)
+        _report_reading(name, table.n_rows, source.remarks, sample.schema)
         del table  # The fit has more use for the memory.
-        _report_reading(name, source.remarks, sample.schema)
         return self._fit_sample(sample)
+
+    def _read(self, request: Request, table: Table) -> Sample:
+        return read_long(request, table) if self._is_long else read_table(request, table, self._kind)
 
     def _fit_sample(self, sample: Sample) -> Estimator[Any]:
         with mentioning_lost_rows(sample.schema):
             return self._model_for(sample.schema).fit_sample(sample)
 
     def _request(self, header: Header) -> Request:
-        linear = _listed(self._options.get("linear"))
-        add, reserved = ([name for name in given if isinstance(name, str)] for given in (linear, self._beside))
+        """Parse the formula, and settle the method unless it depends on the response's values."""
+        joining = {option: _listed(self._options.get(option)) for option in ("linear", "adjust")}
+        add = [term for terms in joining.values() for term in terms if isinstance(term, str)]
+        beside = dict(self._beside)
+        reserved = [name for name in beside.values() if isinstance(name, str)]
         formula = parse_formula(self._formula, header, add=add, reserved=reserved)
-        if formula.shorthands:
-            self._options["linear"] = [name for term in linear for name in formula.shorthands.get(term, [term])]
-        return Request(formula, *self._beside)
+        for option, terms in joining.items():
+            if any(term in formula.shorthands for term in terms):
+                self._options[option] = [name for term in terms for name in formula.shorthands.get(term, [term])]
+        if isinstance(beside.get("offset"), str):
+            name = beside.pop("offset")
+            formula = replace(formula, offsets=(*formula.offsets, Factor(name, Variable(name))))
+        if self._method is None and (self._is_long or len(formula.responses) > 1):
+            self._method = "adaptive"
+        elif self._method is None and self._options.get("family") not in (None, "auto"):
+            self._method = "sls"
+        self._has_offset = bool(formula.offsets) or "offset" in beside
+        return Request(formula, beside, bool(self._method and self._build(self._method)._takes_missing_responses))
 
     def _model_for(self, schema: Schema) -> Estimator[Any]:
         default = "adaptive" if len(schema.responses) > 1 else "klein-spady" if schema.classes else "sls"
@@ -170,9 +218,11 @@ class _Job:
             own = sorted(known.keys() - {"method"})
             advice = suggest(
                 _FLAG_NAMES.get(option, option),
-                [*own, "weights", "clusters", *(field.name for field in fields(FileOptions))],
+                [*own, *_BESIDE, *(field.name for field in fields(FileOptions))],
             )
             raise InputError(f"the method {method!r} has no option {option!r}; {advice}")
+        if self._has_offset:
+            model._require_offset()
         return model.set_params(**self._options, **({"method": method} if "method" in known else {}))
 
 
@@ -180,11 +230,12 @@ def _tracked_parts(source: Source, names: list[str]) -> Iterable[Table]:
     return track(source.parts(names), None, "Reading the file in parts")
 
 
-def _report_reading(name: str, remarks: list[str], schema: Schema) -> None:
-    n_read = schema.n_rows + schema.n_dropped + schema.n_weightless
+def _report_reading(name: str, n_read: int, remarks: list[str], schema: Schema) -> None:
     outcome = "dropped none"
     if schema.n_dropped:
         outcome = f"dropped {schema.n_dropped:,} incomplete (missing {quote_names(schema.incomplete, most=5)})"
     if schema.n_weightless:
         outcome += f"; left out {schema.n_weightless:,} of weight zero"
+    if schema.occasions:
+        outcome = f"{schema.n_rows:,} subjects on {len(schema.occasions):,} occasions; {outcome}"
     _log.info("Read %s rows from %s (%s); %s.", f"{n_read:,}", name, ", ".join(remarks), outcome)

@@ -27,7 +27,7 @@ def people(n=60, seed=0):
 
 def sample_of(formula, data, kind=None, **beside):
     table = table_of(data)
-    return read_table(Request(parse_formula(formula, table.header), **beside), table, kind)
+    return read_table(Request(parse_formula(formula, table.header), beside), table, kind)
 
 
 def read_file(formula, path, **options):

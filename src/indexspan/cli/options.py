@@ -60,6 +60,17 @@ model_options = _together(
     click.option("--weights", metavar="COLUMN", help="The rows' weights."),
     click.option("--variance", metavar="COLUMN", help="The rows' error variances, up to a common factor (sls)."),
     click.option("--clusters", multiple=True, callback=_one, metavar="COLUMN", help="Groups with correlated errors."),
+    click.option("--frequencies", multiple=True, callback=_one, metavar="COLUMN", help="Counts of repeated rows."),
+    click.option(
+        "--offset", multiple=True, callback=_one, metavar="COLUMN", help="A known term, on the family's scale."
+    ),
+    click.option(
+        "--subject", multiple=True, callback=_one, metavar="COLUMN", help="In long data, whose visit a row is."
+    ),
+    click.option("--occasion", multiple=True, callback=_one, metavar="COLUMN", help="In long data, which visit it is."),
+    click.option("--family", metavar="NAME", help="The response's family, such as gaussian, poisson or binomial."),
+    click.option("--monotone", is_flag=True, default=None, help="Let the link only rise."),
+    click.option("--adjust", multiple=True, callback=_terms, metavar="TERMS", help="Terms outside the reduction: a,b."),
     click.option("--linear", multiple=True, callback=_terms, metavar="TERMS", help="Terms that enter linearly: a,b."),
     click.option("--kernel", metavar="NAME", help="The kernel, such as gaussian or gaussian4."),
     click.option("--degree", type=int, metavar="0|1", help="A local constant or a local linear link."),

@@ -8,7 +8,7 @@ from functools import reduce
 
 from indexspan.errors import InputError
 from indexspan.inputs.columns import Label
-from indexspan.inputs.design import Factor, has_state
+from indexspan.inputs.design import Factor, Offset, has_state
 from indexspan.inputs.expressions import FUNCTIONS, Call, Constant, Expression, Transform, Variable, variables_of, walk
 from indexspan.inputs.limits import MAX_BASIS_COLUMNS, MAX_NESTING
 from indexspan.inputs.names import shorten, suggest
@@ -42,8 +42,11 @@ def read_factor(code: str, names: Sequence[str], power: str) -> Factor:
         tree = ast.parse(code.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"cannot read {shorten(_with_names(code, names))} in the formula") from None
-    reader = _Reader(names)
+    reader, kind = _Reader(names), Factor
     match tree:
+        case ast.Call(function, [argument], []) if _function_name(function) == "offset":
+            kind, baseline = Offset, None
+            expression, shown, categorical = reader.read(argument), argument, False
         case ast.Call(function, [argument, *others], keywords) if _function_name(function) == "C":
             baseline = _baseline(others, keywords)
             expression, shown, categorical = reader.read(argument), argument, True
@@ -52,13 +55,14 @@ def read_factor(code: str, names: Sequence[str], power: str) -> Factor:
             expression, shown, categorical = reader.read(tree), tree, False
     signs = {" ** ": power, " and ": " & ", " or ": " | "}
     written = _TEXT_OR_OPERATOR.sub(lambda found: signs.get(found[0], found[0]), ast.unparse(shown))
-    factor = Factor(_with_names(written, names), expression, categorical, baseline)
+    factor = kind(_with_names(written, names), expression, categorical, baseline)
     if not variables_of(expression):
         raise InputError(f"{shorten(factor.name)} in the formula uses no column")
     if any(isinstance(node, Transform) and node.settings for node in list(walk(expression))[1:]):
         raise InputError(f"in {shorten(factor.name)}, poly() and bs() make several columns and must stand outermost")
-    if categorical and has_state(factor):
-        raise InputError(f"C() cannot take {shorten(factor.name)}, whose values depend on the other rows")
+    if (categorical or kind is Offset) and has_state(factor):
+        function_name = "C" if categorical else "offset"
+        raise InputError(f"{function_name}() cannot take {shorten(factor.name)}, whose values depend on the other rows")
     return factor
 
 
@@ -125,14 +129,16 @@ class _Reader:
             if not variables_of(argument):
                 raise InputError(f"{function}() needs a column")
             return Transform(function, argument, _settings(call, function))
-        if function in ("I", "C", *TRANSFORMS):
+        if function in ("I", "C", "offset", *TRANSFORMS):
             if function != "I" or len(call.args) != 1 or call.keywords:
-                raise InputError(f"{function}() takes one column" + " and must stand outermost" * (function == "C"))
+                raise InputError(
+                    f"{function}() takes one column" + " and must stand outermost" * (function in ("C", "offset"))
+                )
             inner = self.read(call.args[0], depth)
             # I(column) asks for the column as a number, whatever it looks like.
             return Call("+", (Constant(0.0), inner)) if isinstance(inner, Variable) else inner
         if function not in (*FUNCTIONS, "**"):
-            known = ["I", "C", *TRANSFORMS, *FUNCTIONS]
+            known = ["I", "C", "offset", *TRANSFORMS, *FUNCTIONS]
             raise InputError(f"a formula cannot call {shorten(function)}; {suggest(function, known)}")
         if call.keywords:
             raise InputError(f"{function}() takes no named arguments")

@@ -82,6 +82,10 @@ class Factor:
         return values
 
 
+class Offset(Factor):
+    """A factor written as `offset(...)`, until it is set apart from the predictors."""
+
+
 Terms = tuple[tuple[Factor, ...], ...]
 
 
@@ -96,6 +100,7 @@ class Formula:
     responses: Terms
     predictors: Terms
     shorthands: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    offsets: tuple[Factor, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,11 @@ class Term:
 class Design:
     factors: tuple[Factor, ...]
     terms: tuple[Term, ...]
+
+    @classmethod
+    def of_numbers(cls, factors: Sequence[Factor]) -> "Design":
+        """One column for each of some factors that have nothing to learn."""
+        return cls(tuple(factors), tuple(Term((f,), (False,)) for f in range(len(factors))))
 
     @cached_property
     def variables(self) -> tuple[str, ...]:

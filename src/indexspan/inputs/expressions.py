@@ -95,17 +95,18 @@ def is_comparison(expression: Expression) -> bool:
     return isinstance(expression, Call) and expression.function in _COMPARISONS
 
 
-def learn(expression: Expression, columns: Mapping[str, Column]) -> Expression:
+def learn(expression: Expression, columns: Mapping[str, Column], frequencies: Floats) -> Expression:
     """The expression with the state of each transform taken from these rows."""
     if isinstance(expression, Call):
-        return replace(expression, arguments=tuple(learn(argument, columns) for argument in expression.arguments))
+        return replace(expression, arguments=tuple(learn(part, columns, frequencies) for part in expression.arguments))
     if not isinstance(expression, Transform):
         return expression
-    argument = learn(expression.argument, columns)
+    argument = learn(expression.argument, columns, frequencies)
     values = numbers_of(argument, columns)
     # Rows that are not finite are reported, by name, when the columns are built.
+    finite = np.isfinite(values)
     with np.errstate(all="ignore"):
-        state = TRANSFORMS[expression.function].learn(values[np.isfinite(values)], *expression.settings)
+        state = TRANSFORMS[expression.function].learn(values[finite], frequencies[finite], *expression.settings)
     return replace(expression, argument=argument, state=tuple(map(float, state)))
 
 

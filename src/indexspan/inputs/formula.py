@@ -20,7 +20,7 @@ from formulaic.parser.types import Term as Product
 
 from indexspan.errors import InputError
 from indexspan.inputs.calls import PLACEHOLDER, read_factor
-from indexspan.inputs.design import Factor, Formula, Terms
+from indexspan.inputs.design import Factor, Formula, Offset, Terms
 from indexspan.inputs.expressions import Expression
 from indexspan.inputs.limits import MAX_COLUMNS, MAX_FORMULA_LENGTH, MAX_NESTING
 from indexspan.inputs.names import Header, fold, shorten
@@ -55,9 +55,11 @@ def parse_formula(text: str, header: Header, *, add: Sequence[str] = (), reserve
     if all(any(lexeme["name"] == "." for lexeme in side) for side in (left, right)):
         raise InputError("'.' can stand on only one side of the formula")
     extras = {term: _lex(f"`{term}`" if term in header else term) for term in add if term in header or "[" not in term}
-    placeholders = _Placeholders(header, [*left, *right, *chain(*extras.values())], reserved)
+    placeholders = _Placeholders(header, [*left, *right, *chain(*extras.values())], [*reserved, *_in_offsets(right)])
     responses = placeholders.terms(left, "left", other_side=right)
-    predictors = _without_twins(placeholders.terms(right, "right", other_side=left))
+    predictors = placeholders.terms(right, "right", other_side=left)
+    offsets = [term for term in predictors if len(term) == 1 and isinstance(term[0], Offset)]
+    predictors = _without_twins(tuple(term for term in predictors if term not in offsets))
     shorthands = {}
     for written, lexemes in extras.items():
         terms = placeholders.terms(lexemes, "right", other_side=left)
@@ -65,11 +67,25 @@ def parse_formula(text: str, header: Header, *, add: Sequence[str] = (), reserve
             shorthands[written] = names
         before, predictors = predictors, _without_twins(predictors + terms)
         text += f" + {written}" * (predictors != before)
+    if any(isinstance(factor, Offset) for term in responses + predictors for factor in term):
+        raise InputError("offset() is a term of its own among the predictors, as in 'y ~ a + offset(log(days))'")
+    if not predictors:
+        raise InputError("the formula has an offset but no predictor")
     if any(len(term) > 1 for term in responses):
         raise InputError("responses are joined by '+'; for a range of columns write first..last")
     if shared := {factor.name for (factor,) in responses} & {factor.name for term in predictors for factor in term}:
         raise InputError(f"{shorten(min(shared))} is on both sides of the formula")
-    return Formula(" ".join(text.split()), responses, predictors, shorthands)
+    known = tuple(Factor(factor.name, factor.expression) for (factor,) in offsets)
+    return Formula(" ".join(text.split()), responses, predictors, shorthands, known)
+
+
+def _in_offsets(side: list[re.Match[str]]) -> Iterator[str]:
+    """The names that stand inside `offset(...)`."""
+    depth = 0
+    for lexeme in side:
+        if depth or (lexeme["python"] and lexeme["name"] == "offset"):
+            depth += lexeme[0].endswith("(") - (lexeme[0] == ")")
+            yield from _names_in(lexeme)
 
 
 def _without_twins(terms: Terms) -> Terms:

@@ -1,6 +1,6 @@
 """Dask collections as one delayed `Sample` for each partition, all encoded alike."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,8 +17,6 @@ from indexspan.inputs.request import Request, Selection, select
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
 from indexspan.inputs.table import Table, is_frame, table_of, table_of_columns
 
-_WEIGHTS = "sample_weight"
-
 
 def is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__")
@@ -27,33 +25,40 @@ def is_dask(data: object) -> bool:
 def delayed_from_formula(request: Request, frame: Any, kind: ResponseKind | None) -> tuple[Schema, list[Any]]:
     """The common schema, which counts no rows, and the delayed samples of a Dask frame."""
     if not request.can_be_split:
-        raise InputError("with Dask, weights must be a column's name, and clusters cannot be used")
+        raise InputError(
+            "with Dask, weights, frequencies and an offset are given by name; clusters and long data need compute()"
+        )
     parts = [(part,) for part in frame.to_delayed()]
     plan = make_plan(request, partial(_visit, table_of, parts), kind)
     return plan.schema, _apply(table_of, parts, plan.request, plan.encode)
 
 
-def delayed_from_arrays(X: Any, y: Any, weights: Any, clusters: Any, kind: ResponseKind) -> list[Any]:
+def delayed_from_arrays(
+    X: Any, y: Any, beside: Mapping[str, Any], kind: ResponseKind, keeps_missing_responses: bool = False
+) -> list[Any]:
     """The delayed samples of Dask arrays or frames, which are read as the columns of one table."""
-    given = [X, y] if weights is None else [X, y, weights]
-    if clusters is not None:
+    given = [X, y, *beside.values()]
+    if "clusters" in beside:
         raise InputError("clusters need all the rows in memory, so they cannot be used with Dask collections")
     if not all(map(is_dask, given)):
-        raise InputError("X, y and sample_weight must all be Dask collections, or none of them")
-    if X.ndim != 2 or y.ndim not in (1, 2) or (weights is not None and weights.ndim != 1):
-        raise InputError("X must have two dimensions, y one or two, and sample_weight one")
+        raise InputError("X, y and any weights, frequencies or offset must all be Dask collections, or none of them")
+    if X.ndim != 2 or y.ndim not in (1, 2) or any(column.ndim != 1 for column in beside.values()):
+        raise InputError("X must have two dimensions, y one or two, and weights, frequencies or an offset one")
     splits = [_split(data, X) for data in given]
     if len(set(map(len, splits))) > 1:
         raise InputError("X, y and sample_weight must be split into the same partitions")
     predictors = [Factor(name, Variable(name)) for name in _names(X, "x")]
     responses = [Factor(name, Variable(f"{name} (in y)")) for name in _names(y, "y")]
     formula = Formula("", tuple((factor,) for factor in responses), tuple((factor,) for factor in predictors))
-    request = Request(formula, None if weights is None else _WEIGHTS)
-    names = [*(str(factor.variable) for factor in predictors + responses), _WEIGHTS]
+    request = Request(formula, {option: f"{option} (as given)" for option in beside}, keeps_missing_responses)
+    names = [*(str(factor.variable) for factor in predictors + responses), *request.beside.values()]
     join, parts = partial(_join, names), list(zip(*splits, strict=True))
     plan = make_plan(request, partial(_visit, join, parts), kind)
     design = plan.predictors if is_frame(X) else None
     schema = replace(plan.schema, design=design, response_design=None, by_name=is_frame(X) and has_names(X))
+    described = {"weighted_by": "weights", "counted_by": "frequencies", "offset_by": "offset"}
+    labels: dict[str, Any] = {field: "as given" for field, option in described.items() if option in beside}
+    schema = replace(schema, **labels)
     return _apply(join, parts, plan.request, partial(_encode_complete, replace(plan, schema=schema)))
 
 
@@ -84,12 +89,14 @@ def _join(names: list[str], *pieces: Any) -> Table:
             columns += [column for _, column in piece.items()]
         else:
             columns += [piece] if piece.ndim == 1 else list(np.asfortranarray(piece).T)
-    return table_of_columns(names[: len(columns)], columns)
+    return table_of_columns(names, columns)
 
 
 def _encode_complete(plan: Plan, selection: Selection) -> Sample:
-    if selection.counts.incomplete:
-        refuse_nan("a partition", f"column {shorten(selection.counts.incomplete[0])}")
+    excused = plan.responses.variables if plan.request.keeps_missing_responses else ()
+    for name in selection.counts.incomplete:
+        if name not in excused:
+            refuse_nan("a partition", f"column {shorten(name)}")
     return plan.encode(selection)
 
 

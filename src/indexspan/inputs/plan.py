@@ -13,8 +13,9 @@ from indexspan.inputs.design import Design, Term, has_state
 from indexspan.inputs.request import Request, Selection, select
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
 from indexspan.inputs.survey import Survey, factors_in, mark_categories, refuse_numeric_identifiers
-from indexspan.inputs.table import Table
+from indexspan.inputs.table import Rows, Table
 from indexspan.inputs.weights import cluster_codes
+from indexspan.numerics.arrays import Floats
 
 # Dummies can make a sample far wider than the part of the file that it comes from.
 _SAMPLE_CELLS = 2_000_000
@@ -35,21 +36,33 @@ class Plan:
 
     def encode(self, selection: Selection) -> Sample:
         """A part's sample, whose schema counts that part's rows."""
-        rows, clusters = selection.rows, selection.clusters
+        rows, beside = selection.rows, selection.beside
+        clusters = beside.get("clusters")
         y = self.responses.matrix(rows)
         return Sample(
             self.predictors.matrix(rows),
             y if self.several else y[:, 0],
             self.schema.joined(selection.counts),
-            selection.weights,
+            beside.get("weights"),
             None if clusters is None else cluster_codes(clusters, typed_by_hand=rows.table.conventions.from_file),
             needed_variables(self.predictors, rows.columns),
+            total_offset(self.schema, rows, beside.get("offset")),
+            beside.get("frequencies"),
         )
+
+
+def total_offset(schema: Schema, rows: Rows, given: Floats | None) -> Floats | None:
+    if schema.offset_design is None:
+        return given
+    return schema.offset_design.matrix(rows).sum(axis=1) + (0 if given is None else given)
 
 
 def read_table(request: Request, table: Table, kind: ResponseKind | None) -> Sample:
     """The sample in a whole table. With no `kind`, it follows from the responses."""
-    selection = select(request, table)
+    return sample_of(request, select(request, table), kind)
+
+
+def sample_of(request: Request, selection: Selection, kind: ResponseKind | None) -> Sample:
     with mentioning_lost_rows(selection.counts):
         plan = make_plan(request, lambda _, function: [function(selection)], kind)
     return plan.encode(selection)
@@ -103,14 +116,19 @@ def make_plan(request: Request, visit: Visit, kind: ResponseKind | None) -> Plan
         response_design = Design((binary or responses[0],), (Term((0,), (binary is not None,)),))
     else:
         response_design = left.design()
-    design = right.design()
+    design, offsets = right.design(), request.formula.offsets
+    variance = request.name("variance", "variance")
     schema = Schema(
         design.column_names(),
         (binary.name,) if binary else response_design.column_names(),
         binary.levels if binary else (),
         request.formula.text,
-        weighted_by=request.weighted_by,
-        clustered_by=request.clustered_by,
+        weighted_by=f"1 / {variance}" if variance else request.name("weights", "as given"),
+        counted_by=request.name("frequencies", "as given"),
+        clustered_by=request.name("clusters", ""),
+        offset_by=" + ".join(filter(None, [*(factor.name for factor in offsets), request.name("offset", "as given")])),
+        offset_design=Design.of_numbers(offsets) if offsets else None,
+        offset_given="offset" in request.beside,
         design=design,
         response_design=response_design,
         by_name=True,
@@ -126,7 +144,7 @@ def _settle(request: Request, visit: Visit) -> Request:
             return outcome
         counts = counts.joined(outcome)
     if counts.n_weightless:
-        raise InputError("the weight is zero in every complete row")
+        raise InputError("the weight or the frequency is zero in every complete row")
     if counts.n_dropped:
         raise InputError(f"no row is complete; values are missing in {quote_names(counts.incomplete)}")
     raise InputError("the data have no rows")
@@ -154,7 +172,9 @@ def _survey_part(request: Request, may_be_binary: bool, selection: Selection) ->
     formula, rows = request.formula, selection.rows
     if not len(rows):
         return None
+    frequencies = selection.beside.get("frequencies")
+    right = Survey(formula.predictors, rows, frequencies)
     if may_be_binary:
-        return Survey(formula.predictors, rows), Tally(formula.responses[0][0], rows)
+        return right, Tally(formula.responses[0][0], rows)
     numeric = tuple((replace(factor, categorical=False),) for (factor,) in formula.responses)
-    return Survey(formula.predictors, rows), Survey(numeric, rows)
+    return right, Survey(numeric, rows, frequencies)

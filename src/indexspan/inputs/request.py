@@ -1,7 +1,7 @@
 """What a fit asks of a table, and which of its rows can answer."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,109 +12,109 @@ from indexspan.inputs.design import Factor, Formula, read_columns, variables_in
 from indexspan.inputs.sample import Schema
 from indexspan.inputs.survey import factors_in
 from indexspan.inputs.table import Rows, Table
-from indexspan.inputs.weights import check_weights, read_vector
-from indexspan.numerics.arrays import Floats
+from indexspan.inputs.weights import check_beside, read_vector
+from indexspan.numerics.arrays import Ints
+
+LABELS_BESIDE = ("clusters", "subject", "occasion")
 
 
 @dataclass(frozen=True)
 class Request:
-    """A formula and the columns beside it. Each of those is a column's name, one value for each row, or None."""
+    """A formula, and the columns `beside` it: each is a column's name or one value for each row.
+
+    Their keys are "weights", "variance", "frequencies", "offset", "clusters", "subject" and "occasion".
+    """
 
     formula: Formula
-    weights: Any = None
-    variance: Any = None
-    clusters: Any = None
+    beside: Mapping[str, Any] = field(default_factory=dict)
+    keeps_missing_responses: bool = False
 
     @property
     def factors(self) -> list[Factor]:
-        return factors_in([*self.formula.responses, *self.formula.predictors])
+        return factors_in([*self.formula.responses, *self.formula.predictors, self.formula.offsets])
 
     @property
     def can_be_split(self) -> bool:
         """Whether each part of a table holds all that its rows need."""
-        return self.clusters is None and all(isinstance(given, str | None) for given in (self.weights, self.variance))
-
-    @property
-    def weighted_by(self) -> str:
-        if self.variance is not None:
-            return f"1 / {_label(self.variance, 'variance')}"
-        return _label(self.weights, "as given")
-
-    @property
-    def clustered_by(self) -> str:
-        return _label(self.clusters, "")
+        return all(isinstance(given, str) and option not in LABELS_BESIDE for option, given in self.beside.items())
 
     @property
     def column_names(self) -> list[str]:
-        beside = [name for name in (self.weights, self.variance, self.clusters) if isinstance(name, str)]
-        return [*variables_in(self.factors), *beside]
+        return [*variables_in(self.factors), *(name for name in self.beside.values() if isinstance(name, str))]
+
+    def name(self, option: str, unnamed: str) -> str:
+        """What to call a column beside the formula; nothing, if it is not given."""
+        given = self.beside.get(option, "")
+        return given if isinstance(given, str) else unnamed
+
+    def read_beside(self, table: Table) -> dict[str, Column]:
+        def read(option: str, given: Any) -> Column:
+            if isinstance(given, str):
+                return table.column(given, as_text=option in LABELS_BESIDE)
+            return read_vector(given, option, table.n_rows, as_text=option in LABELS_BESIDE)
+
+        return {option: read(option, given) for option, given in self.beside.items()}
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows of a table that a fit uses, and the counts of those that it does not."""
+    """The rows of a table that a fit uses, with the columns beside them, and the counts of the other rows."""
 
     rows: Rows
-    weights: Floats | None
-    clusters: Column | None
+    beside: Mapping[str, Any]
     counts: Schema
 
+    def take(self, kept: Ints, counts: Schema) -> "Selection":
+        beside = {option: column[kept] for option, column in self.beside.items()}
+        n_rows = int(beside["frequencies"].sum()) if "frequencies" in beside else len(kept)
+        return Selection(self.rows.take(kept), beside, replace(counts, n_rows=n_rows))
+
     def split(self, most_rows: int) -> Iterator["Selection"]:
-        """The same rows, without clusters, in pieces. The first carries the counts of the rows that are not used."""
+        """The same rows in pieces. The first carries the counts of the rows that are not used."""
         if len(self.rows) <= most_rows:
             yield self
             return
         for start in range(0, len(self.rows), most_rows):
             kept = np.arange(start, min(start + most_rows, len(self.rows)))
-            counts = replace(Schema((), ()) if start else self.counts, n_rows=len(kept))
-            yield Selection(self.rows.take(kept), None if self.weights is None else self.weights[kept], None, counts)
-
-
-def _beside(values: Any, option: str, table: Table, *, as_text: bool = False) -> Column:
-    if isinstance(values, str):
-        return table.column(values, as_text=as_text)
-    return read_vector(values, option, table.n_rows, as_text=as_text)
-
-
-def _label(values: Any, option: str) -> str:
-    return "" if values is None else values if isinstance(values, str) else option
-
-
-def _read_weights(request: Request, table: Table) -> Floats | None:
-    if request.variance is not None:
-        variance = check_weights(_beside(request.variance, "variance", table), "variance", table.place)
-        if (is_zero := variance < 1e-300).any():
-            raise InputError(f"variance must be above zero, but is not in {table.place(int(is_zero.argmax()))}")
-        return 1 / variance
-    if request.weights is not None:
-        return check_weights(_beside(request.weights, "weights", table), "weights", table.place)
-    return None
+            yield self.take(kept, Schema((), ()) if start else self.counts)
 
 
 def select(request: Request, table: Table) -> Selection:
-    """The complete rows of positive weight."""
-    rows = Rows(read_columns(request.factors, table), table)
-    weights = _read_weights(request, table)
-    clusters = None if request.clusters is None else _beside(request.clusters, "clusters", table, as_text=True)
-    weights_name = _label(request.weights, "weights") or _label(request.variance, "variance")
-    beside = [(weights_name, weights), (_label(request.clusters, "clusters"), clusters)]
-    dropped, incomplete = np.zeros(table.n_rows, dtype=bool), []
-    for name, column in [*rows.columns.items(), *beside]:
-        if column is not None and (missing := is_missing(column)).any():
-            dropped |= missing
-            incomplete.append((int(missing.sum()), name))
-    used = ~dropped if weights is None else ~dropped & (weights > 0)
-    n_rows, n_dropped = int(np.count_nonzero(used)), int(np.count_nonzero(dropped))
-    names = tuple(dict.fromkeys(name for _, name in sorted(incomplete, key=lambda item: -item[0])))
+    """The rows that are complete enough, and of positive weight."""
+    return select_rows(request, Rows(read_columns(request.factors, table), table), request.read_beside(table))
+
+
+def select_rows(request: Request, rows: Rows, beside: Mapping[str, Column]) -> Selection:
+    """`select`, for columns that are already read."""
+    checked = {option: check_beside(column, option, rows.place) for option, column in beside.items()}
+    dropped, incomplete = _incomplete_rows(request, rows, checked)
+    if (variance := checked.pop("variance", None)) is not None:
+        if (is_zero := variance < 1e-300).any():
+            raise InputError(f"variance must be above zero, but is not in {rows.place(int(is_zero.argmax()))}")
+        checked["weights"] = 1 / variance
+    used = ~dropped
+    for option in checked.keys() & {"weights", "frequencies"}:
+        used &= checked[option] > 0
+    n_used, n_dropped = int(np.count_nonzero(used)), int(np.count_nonzero(dropped))
     counts = Schema(
-        (), (), n_rows=n_rows, n_dropped=n_dropped, n_weightless=table.n_rows - n_rows - n_dropped, incomplete=names
+        (), (), n_rows=n_used, n_dropped=n_dropped, n_weightless=len(rows) - n_used - n_dropped, incomplete=incomplete
     )
-    if n_rows == table.n_rows:
-        return Selection(rows, None if weights is None else weights.copy(), clusters, counts)
-    kept = np.flatnonzero(used)
-    return Selection(
-        rows.take(kept),
-        None if weights is None else weights[kept],
-        None if clusters is None else clusters[kept],
-        counts,
-    )
+    everything = Selection(rows, checked, counts)
+    return everything if n_used == len(rows) and not checked else everything.take(np.flatnonzero(used), counts)
+
+
+def _incomplete_rows(request: Request, rows: Rows, beside: Mapping[str, Column]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Whether each row lacks something that it needs, and the columns to blame, the worst first."""
+    formula, gaps = request.formula, {name: is_missing(column) for name, column in rows.columns.items()}
+    if request.keeps_missing_responses:
+        has_none = ~np.any([rows.complete(variables_in(term)) for term in formula.responses], axis=0)
+        for name in gaps.keys() - set(variables_in(factors_in([*formula.predictors, formula.offsets]))):
+            gaps[name] &= has_none
+    for option, column in beside.items():
+        gaps[name] = gaps.get(name := request.name(option, option), False) | is_missing(column)
+    dropped, counts = np.zeros(len(rows), dtype=bool), {}
+    for name, missing in gaps.items():
+        if missing.any():
+            dropped |= missing
+            counts[name] = np.count_nonzero(missing)
+    return dropped, tuple(sorted(counts, key=lambda name: -counts[name]))

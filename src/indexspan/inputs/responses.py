@@ -22,11 +22,12 @@ from indexspan.inputs.matrices import (
 from indexspan.inputs.names import shorten
 from indexspan.inputs.sample import ResponseKind, Schema
 from indexspan.inputs.table import is_frame, table_of, table_of_columns
+from indexspan.inputs.visits import Visits
 from indexspan.numerics.arrays import Floats
 
 
 def read_responses(
-    y: Any, kind: ResponseKind, schema: Schema | None, n_rows: int
+    y: Any, kind: ResponseKind, schema: Schema | None, n_rows: int, *, may_be_missing: bool
 ) -> tuple[Floats, tuple[str, ...], tuple[Label, ...]]:
     """The responses' values, their names and, for a binary one, its two labels."""
     table = table_of(y) if is_frame(y) else None
@@ -43,13 +44,21 @@ def read_responses(
         if kind == "multiple" and ((table is None and names == ("y",)) or len(names) != values.shape[1]):
             names = numbered("y", values.shape[1])
     require_same_length(n_rows, len(values))
-    require_finite(values, "y", names)
+    require_finite(np.where(np.isnan(values), 0, values) if may_be_missing else values, "y", names)
     return values, names, classes
 
 
 def read_y(y: Any, schema: Schema, kind: ResponseKind) -> Floats:
     """New responses, shaped and encoded like the training ones, with NaN where they are missing."""
     design = schema.response_design
+    if design and schema.occasions:
+        if is_long(y, schema):
+            table = table_of(y)
+            visits = Visits.of(table, schema.subject_by, schema.occasion_by)
+            return visits.widen(design.matrix(design.read(table))[:, 0], schema.occasion_by, schema.occasions)
+        if is_frame(y) and all(str(label) in table_of(y).header for label in schema.occasions):
+            y = frame_numbers(table_of(y), list(map(str, schema.occasions)))
+        design = None
     # The formula's own columns still need its transforms; any other values are taken as the responses themselves.
     if design and ((is_frame(y) and has_names(y)) or design.variables == (name_of(y, ""),)):
         values = design.matrix(design.read(table_of(y) if is_frame(y) else table_of_columns(design.variables, [y])))
@@ -65,6 +74,11 @@ def read_y(y: Any, schema: Schema, kind: ResponseKind) -> Floats:
     if kind == "multiple" and values.shape[1] != len(schema.responses):
         raise InputError(f"y has {values.shape[1]} columns, but the model has {len(schema.responses)} responses")
     return values
+
+
+def is_long(data: Any, schema: Schema) -> bool:
+    """Whether a model of long data is given long data again, and not one row for each subject."""
+    return bool(schema.occasions) and is_frame(data) and schema.occasion_by in table_of(data).header
 
 
 def _one_column(values: np.ndarray) -> np.ndarray:

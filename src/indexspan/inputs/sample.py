@@ -11,6 +11,7 @@ from indexspan.errors import InputError
 from indexspan.inputs.changes import Change, change_of_column, changes_of
 from indexspan.inputs.columns import Column, Label
 from indexspan.inputs.design import Design
+from indexspan.inputs.limits import MAX_REPEATED_CELLS
 from indexspan.inputs.names import fold, shorten, suggest
 from indexspan.numerics.arrays import Floats, Ints
 
@@ -25,7 +26,12 @@ class Schema:
 
     `design` builds the predictors from a frame, and is None after a fit to an array; `response_design` does the same
     for a formula's responses. `incomplete` names the columns whose missing values cost the `n_dropped` rows.
-    `weighted_by` and `clustered_by` are the columns' names, where they had any.
+    `weighted_by`, `counted_by` (the frequencies) and `clustered_by` are the columns' names, where they had any.
+    `n_rows` counts each row as often as its frequency.
+
+    `offset_by` describes the offset, and is empty without one. It is the sum of the columns of `offset_design` and,
+    if `offset_given`, of values that came as an argument. After a fit to long data, a row is a subject, there is one
+    response for each of the `occasions`, and `response_design` builds one visit's response.
     """
 
     predictors: tuple[str, ...]
@@ -42,11 +48,19 @@ class Schema:
     design: Design | None = None
     response_design: Design | None = None
     by_name: bool = False
+    counted_by: str = ""
+    offset_by: str = ""
+    offset_design: Design | None = None
+    offset_given: bool = False
+    subject_by: str = ""
+    occasion_by: str = ""
+    occasions: tuple[Label, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
         """The columns that prediction needs."""
-        return self.design.variables if self.design else self.predictors
+        own = self.design.variables if self.design else self.predictors
+        return tuple(dict.fromkeys(own + self.offset_design.variables)) if self.offset_design else own
 
     def positions(self, columns: Any, option: str) -> list[int]:
         """The columns of `Sample.x` that a name, a position, or a list of them stands for.
@@ -101,6 +115,8 @@ class Sample:
     x is (n, p), without an intercept. y is (n,), holding 0 and 1 for a binary response, or (n, r) for several
     responses. Weights are positive, since rows of weight zero are left out. Clusters are codes 0, 1, ….
     `variables` are the columns behind transformed terms and dummies, which `changes` needs.
+    `offset` is (n,). `frequencies` is (n,), whole numbers from 1, and None unless the estimator takes them as they are.
+    For an estimator that takes missing responses y may hold NaN, but never throughout a row.
     """
 
     x: Floats
@@ -109,6 +125,13 @@ class Sample:
     weights: Floats | None = None
     clusters: Ints | None = None
     variables: Mapping[str, Column] = field(default_factory=dict)
+    offset: Floats | None = None
+    frequencies: Floats | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows, each counted as often as its frequency."""
+        return len(self.x) if self.frequencies is None else int(self.frequencies.sum())
 
     def take(self, rows: Ints) -> "Sample":
         return replace(
@@ -118,7 +141,22 @@ class Sample:
             weights=None if self.weights is None else self.weights[rows],
             clusters=None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1],
             variables={name: column[rows] for name, column in self.variables.items()},
+            offset=None if self.offset is None else self.offset[rows],
+            frequencies=None if self.frequencies is None else self.frequencies[rows],
         )
+
+    def repeated(self) -> "Sample":
+        """The same data with each row written out as often as its frequency."""
+        if self.frequencies is None:
+            return self
+        width = self.x.shape[1] + len(self.schema.responses)
+        if self.n_rows * width > MAX_REPEATED_CELLS:
+            raise InputError(
+                f"this method repeats each row by its frequency, and {self.n_rows:,} rows by {width:,} columns is "
+                f"above the limit of {MAX_REPEATED_CELLS:,} cells"
+            )
+        rows = np.repeat(np.arange(len(self.x)), self.frequencies.astype(np.int64))
+        return replace(self, frequencies=None).take(rows)
 
     def changes(self) -> list[Change]:
         """One `Change` for each continuous variable, and for each level of a discrete one but its baseline."""

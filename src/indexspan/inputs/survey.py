@@ -14,6 +14,7 @@ from indexspan.inputs.expressions import Call, Constant, Variable, compared_labe
 from indexspan.inputs.limits import MAX_COLUMNS, MAX_LEVELS
 from indexspan.inputs.names import shorten
 from indexspan.inputs.table import Rows
+from indexspan.numerics.arrays import Floats
 
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|id[ _.].*|idcode|identifier)|.*[a-z](Id|ID)")
 _ROW_COUNTER = re.compile(
@@ -57,9 +58,10 @@ class Survey:
     The surveys of a table's parts merge into that of the whole.
     """
 
-    def __init__(self, terms: Terms, rows: Rows) -> None:
+    def __init__(self, terms: Terms, rows: Rows, frequencies: Floats | None = None) -> None:
         self._terms, self._factors = terms, factors_in(terms)
-        self._n_rows, self._from_file = len(rows), rows.table.conventions.from_file
+        self._n_rows = len(rows) if frequencies is None else int(frequencies.sum())
+        self._from_file = rows.table.conventions.from_file
         labels = {factor: factor.labels(rows.columns) for factor in self._factors if factor.categorical}
         for factor, found in labels.items():
             if len(found.values) > MAX_LEVELS:
@@ -68,6 +70,7 @@ class Survey:
         self._orders = {factor: found.values for factor, found in labels.items() if found.ordered}
         stateful = variables_in(list(filter(has_state, self._factors)))
         self._parts = {name: [numbers_of(Variable(name), rows.columns).copy()] for name in stateful}
+        self._frequencies = [np.ones(len(rows)) if frequencies is None else frequencies] if stateful else []
         compared = {compared_label(node) for factor in self._factors for node in walk(factor.expression)}
         self._unseen = {
             (name, label)
@@ -85,6 +88,7 @@ class Survey:
         self._unseen &= later._unseen
         # An order of levels counts only if every part declares the same one.
         self._orders = {f: order for f, order in self._orders.items() if later._orders.get(f) == order}
+        self._frequencies += later._frequencies
         for name, parts in self._parts.items():
             parts += later._parts[name]
         for factor, counts in self._counts.items():
@@ -96,10 +100,11 @@ class Survey:
         for name, label in sorted(self._unseen):
             raise InputError(f"column {shorten(name)} is never {shorten(label)} in the rows that are used")
         columns = {name: np.concatenate(parts) for name, parts in self._parts.items()}
+        frequencies = np.concatenate([[], *self._frequencies])
         learned = [
             self._with_levels(factor)
             if factor.categorical
-            else replace(factor, expression=learn(factor.expression, columns))
+            else replace(factor, expression=learn(factor.expression, columns, frequencies))
             for factor in self._factors
         ]
         positions = {factor: position for position, factor in enumerate(self._factors)}

@@ -188,6 +188,22 @@ class Rows:
         return ~missing
 
 
+@dataclass(frozen=True)
+class ReadTable(Table):
+    """Rows whose columns are already read, in the place of a table."""
+
+    columns: Mapping[str, Column] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, rows: Rows) -> "ReadTable":
+        table, columns = rows.table, rows.columns
+        labels = table.row_labels if rows.positions is None else np.asarray(table.row_labels)[rows.positions].tolist()
+        return cls(Header(list(columns)), len(rows), table.fetch, labels, table.conventions, columns)
+
+    def column(self, name: str, *, as_text: bool = False) -> Column:
+        return self.columns[name]
+
+
 def _tidy(value: object) -> Label:
     if isinstance(value, bool | np.bool_):
         return bool(value)

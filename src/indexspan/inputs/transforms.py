@@ -13,7 +13,7 @@ State = Sequence[float]
 
 @dataclass(frozen=True)
 class Recipe:
-    """`learn(x, *settings)` gives the state for `apply(x, state, *settings)`.
+    """`learn(x, frequencies, *settings)` gives the state for `apply(x, state, *settings)`.
 
     `settings` maps the names of the further arguments to their defaults. A recipe that has any is a basis,
     with as many columns as its first setting.
@@ -29,27 +29,31 @@ def _require_distinct(function: str, x: Floats, least: int) -> None:
         raise InputError(f"{function}() needs at least {least} distinct finite values here")
 
 
-def _learn_center(x: Floats) -> State:
+def _learn_center(x: Floats, frequencies: Floats) -> State:
     _require_distinct("center", x, 1)
-    return x.mean(), 1.0
+    return np.average(x, weights=frequencies), 1.0
 
 
-def _learn_scale(x: Floats) -> State:
+def _learn_scale(x: Floats, frequencies: Floats) -> State:
     _require_distinct("scale", x, 2)
-    return x.mean(), x.std(ddof=1)
+    mean = np.average(x, weights=frequencies)
+    return mean, np.sqrt(frequencies @ (x - mean) ** 2 / (frequencies.sum() - 1))
 
 
 def _standardise(x: Floats, state: State) -> Floats:
     return (x - state[0]) / state[1]
 
 
-def _learn_poly(x: Floats, degree: int) -> State:
-    from formulaic.transforms import poly
-
+def _learn_poly(x: Floats, frequencies: Floats, degree: int) -> State:
+    """The centres and the squared norms of the three-term recurrence."""
     _require_distinct("poly", x, degree + 1)
-    state: dict[str, dict[int, float]] = {}
-    poly(x, degree, _state=state)
-    return [state["alpha"][k] for k in range(degree)] + [state["norms2"][k] for k in range(degree + 1)]
+    lower, current = np.zeros_like(x), np.ones_like(x)
+    centres, norms = [], [frequencies.sum()]
+    for k in range(degree):
+        centres.append(frequencies @ (x * current**2) / norms[k])
+        lower, current = current, (x - centres[k]) * current - norms[k] / norms[k - 1] * lower
+        norms.append(frequencies @ current**2)
+    return centres + norms
 
 
 def _apply_poly(x: Floats, state: State, degree: int) -> Floats:
@@ -58,11 +62,20 @@ def _apply_poly(x: Floats, state: State, degree: int) -> Floats:
     return np.asarray(poly(x, degree, _state={"alpha": state[:degree], "norms2": state[degree:]})).T
 
 
-def _learn_spline(x: Floats, df: int, degree: int) -> State:
+def _quantiles(x: Floats, frequencies: Floats, shares: Floats) -> Floats:
+    """`np.quantile` of the repeated rows."""
+    order = np.argsort(x)
+    ends = np.cumsum(frequencies[order])
+    ranks = shares * (ends[-1] - 1)
+    below, above = (x[order[np.searchsorted(ends, whole(ranks), side="right")]] for whole in (np.floor, np.ceil))
+    return below + ranks % 1 * (above - below)
+
+
+def _learn_spline(x: Floats, frequencies: Floats, df: int, degree: int) -> State:
     if df < degree:
         raise InputError(f"bs() needs df of at least its degree, {degree}")
     _require_distinct("bs", x, df + 1)
-    knots = np.quantile(x, np.linspace(0, 1, df - degree + 2))
+    knots = _quantiles(x, frequencies, np.linspace(0, 1, df - degree + 2))
     if np.any(np.diff(knots) == 0):
         raise InputError(f"bs() finds too many tied values to place its knots for df={df}; lower df")
     return np.pad(knots, degree, mode="edge").tolist()

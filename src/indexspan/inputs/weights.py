@@ -1,4 +1,4 @@
-"""Checks of the two columns that stand beside a model: weights and clusters."""
+"""Checks of the columns that stand beside a model: weights, frequencies, offsets and clusters."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,10 @@ import numpy as np
 
 from indexspan.errors import InputError
 from indexspan.inputs.columns import Column, Labels, choose_levels, find_levels
+from indexspan.inputs.limits import MAX_TOTAL_FREQUENCY
 from indexspan.inputs.names import shorten
 from indexspan.inputs.table import is_frame, table_of, table_of_columns
-from indexspan.numerics.arrays import Floats, Ints
+from indexspan.numerics.arrays import Ints
 
 
 def read_vector(values: Any, option: str, n_rows: int, *, as_text: bool = False) -> Column:
@@ -26,24 +27,37 @@ def read_vector(values: Any, option: str, n_rows: int, *, as_text: bool = False)
     return table_of_columns([option], [values]).column(option, as_text=as_text)
 
 
-def check_weights(column: Column, option: str, place: Callable[[int], str]) -> Floats:
-    """Weights as numbers that are not negative, with NaN where they are missing."""
+def check_beside(column: Column, option: str, place: Callable[[int], str]) -> Any:
+    """Clusters as they are, and the others as numbers of the kind that their option takes, or NaN."""
+    if option == "clusters":
+        return column
     if isinstance(column, Labels):
         if words := [value for value in column.values if isinstance(value, str)]:
             raise InputError(f"{option} must be numbers, not text such as {shorten(words[0])}")
         column = column.spread(column.values, np.nan)
-    if (negative := column < 0).any():
+    if option != "offset" and (negative := column < 0).any():
         raise InputError(f"{option} cannot be negative, as it is in {place(int(negative.argmax()))}")
+    if option == "frequencies":
+        for row in np.flatnonzero(column % 1 > 0)[:1]:
+            raise InputError(
+                f"frequencies are whole counts of repeated rows, but {place(row)} has {column[row]}; "
+                "give other numbers as weights"
+            )
+        if np.nansum(column) > MAX_TOTAL_FREQUENCY:
+            raise InputError(f"frequencies add up to more than {MAX_TOTAL_FREQUENCY:,}, which is the limit")
     return column
 
 
-def cluster_codes(column: Column, *, typed_by_hand: bool = False) -> Ints:
+def label_codes(column: Column, *, typed_by_hand: bool = False) -> Ints:
     """Codes 0, 1, … for complete labels, numbered in the labels' order so that the rows' order is of no account."""
-    if isinstance(column, Labels):
-        levels = choose_levels(column.counts(), ordered=False, typed_by_hand=typed_by_hand)
-        codes = column.spread(find_levels(column.values, levels), -1)
-    else:
-        codes = np.unique(column, return_inverse=True)[1]
+    if not isinstance(column, Labels):
+        return np.unique(column, return_inverse=True)[1]
+    levels = choose_levels(column.counts(), ordered=False, typed_by_hand=typed_by_hand)
+    return column.spread(find_levels(column.values, levels), -1)
+
+
+def cluster_codes(column: Column, *, typed_by_hand: bool = False) -> Ints:
+    codes = label_codes(column, typed_by_hand=typed_by_hand)
     if not codes.any():
         raise InputError("clusters has the same value in every row; there must be at least two clusters")
     return codes
