@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 
 from indexspan.errors import InputError, quote_names, require_choice
 from indexspan.inputs.arrays import read_complete_rows, read_new_rows, read_offset, read_sample, read_x
+from indexspan.inputs.limits import MAX_COLUMNS
 from indexspan.inputs.partitions import delayed_from_arrays, is_dask
 from indexspan.inputs.responses import read_y
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
@@ -34,6 +35,8 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
     """
 
     _response_kind: ClassVar[ResponseKind]
+    # Checked before a formula's or a frame's matrix is built.
+    _most_predictors = MAX_COLUMNS
     _takes_offset = False
     # Without this, each row is repeated by its frequency before the estimator sees it.
     _takes_frequencies = False
@@ -95,6 +98,7 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         """Fit to rows that are already checked and encoded, as they are from a formula."""
         if sample.offset is not None:
             self._require_offset()
+        self._require_width(sample.schema)
         sample = self._as_taken(sample)
         if len(sample.x) < 2:
             raise InputError(f"a fit needs more rows than the {len(sample.x)} sample given")
@@ -213,6 +217,10 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         if not self._takes_offset:
             raise InputError(f"{type(self).__name__} takes no offset; subtract it from the response, or use 'sls'")
 
+    def _require_width(self, schema: Schema) -> None:
+        if (width := len(schema.predictors)) > self._most_predictors:
+            raise InputError(f"{type(self).__name__} takes at most {self._most_predictors:,} predictors, not {width:,}")
+
     def _as_taken(self, sample: Sample) -> Sample:
         return sample if self._takes_frequencies else sample.repeated()
 
@@ -232,10 +240,9 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
     ) -> Sample:
         """Check a fit's arguments. With the `schema` of earlier rows, encode these in the same way."""
         beside = _given(weights=sample_weight, clusters=clusters, offset=offset, frequencies=frequencies)
-        name = type(self).__name__
-        return self._as_taken(
-            read_sample(X, y, beside, self._response_kind, schema, name, self._takes_missing_responses)
-        )
+        name, keeps_missing = type(self).__name__, self._takes_missing_responses
+        sample = read_sample(X, y, beside, self._response_kind, schema, name, keeps_missing, self._require_width)
+        return self._as_taken(sample)
 
     def _read_offset(self, X: Any, offset: Any = None) -> Floats | None:
         """The offset of new rows: from X where the fit's came from columns, and else from the argument."""

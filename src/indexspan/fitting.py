@@ -158,6 +158,7 @@ class _Job:
             raise InputError("a formula needs named columns, so the Dask collection must be a frame")
         request = self._request(Header(list(map(str, frame.columns))))
         schema, samples = delayed_from_formula(request, frame, self._kind)
+        self._require_width(schema)
         return self._model_for(schema)._fit_parts(samples)
 
     def fit_source(self, source: Source, name: str) -> Estimator[Any]:
@@ -181,7 +182,12 @@ class _Job:
         return self._fit_sample(sample)
 
     def _read(self, request: Request, table: Table) -> Sample:
-        return read_long(request, table) if self._is_long else read_table(request, table, self._kind)
+        if self._is_long:
+            return read_long(request, table, self._require_width)
+        return read_table(request, table, self._kind, self._require_width)
+
+    def _require_width(self, schema: Schema) -> None:
+        self._model_for(schema)._require_width(schema)
 
     def _fit_sample(self, sample: Sample) -> Estimator[Any]:
         with mentioning_lost_rows(sample.schema):

@@ -23,7 +23,7 @@ from indexspan.inputs.matrices import (
     require_same_length,
 )
 from indexspan.inputs.names import Header, shorten
-from indexspan.inputs.plan import total_offset
+from indexspan.inputs.plan import Check, total_offset
 from indexspan.inputs.responses import is_long, read_responses, read_y
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
 from indexspan.inputs.survey import Survey, mark_categories, refuse_numeric_identifiers
@@ -41,6 +41,7 @@ def read_sample(
     schema: Schema | None,
     model_name: str,
     keeps_missing_responses: bool,
+    check: Check,
 ) -> Sample:
     """Check a fit's arguments. With a `schema`, they are a further part of the data that it was learned from."""
     if y is None:
@@ -61,10 +62,13 @@ def read_sample(
     if kept is not None:
         values, numbers = values[kept], {option: column[kept] for option, column in numbers.items()}
     variables: dict[str, Column] = {}
+    row_numbers = kept
     if isinstance(predictors, Table):
         design, rows = _learn_frame(predictors, kept, numbers.get("frequencies"))
+        schema = Schema(design.column_names(), responses, design=design, by_name=has_names(X))
+        check(schema)
         x, variables = design.matrix(rows), needed_variables(design, rows.columns)
-        schema = Schema(design.column_names(), (), design=design, by_name=has_names(X))
+        row_numbers = rows.numbers
     else:
         x = predictors if kept is None else predictors[kept]
         schema = schema or Schema(numbered("x", x.shape[1]), ())
@@ -85,7 +89,9 @@ def read_sample(
         offset_given="offset" in beside,
     )
     clusters = _read_clusters(beside.get("clusters"), n_rows, kept)
-    return Sample(x, values, schema, numbers.get("weights"), clusters, variables, numbers.get("offset"), frequencies)
+    return Sample(
+        x, values, schema, numbers.get("weights"), clusters, variables, numbers.get("offset"), frequencies, row_numbers
+    )
 
 
 def read_x(X: Any, schema: Schema, model_name: str) -> Floats:

@@ -22,7 +22,7 @@ from indexspan.errors import InputError
 from indexspan.inputs.calls import PLACEHOLDER, read_factor
 from indexspan.inputs.design import Factor, Formula, Offset, Terms
 from indexspan.inputs.expressions import Expression
-from indexspan.inputs.limits import MAX_COLUMNS, MAX_FORMULA_LENGTH, MAX_NESTING
+from indexspan.inputs.limits import MAX_COLUMNS, MAX_FORMULA_LENGTH, MAX_NESTING, MAX_RESPONSES
 from indexspan.inputs.names import Header, fold, shorten
 
 _WORD = r"""(?:[^\s~+\-*/:^(){}\[\],=<>!&|`'".]|\.(?!\.))+"""
@@ -141,7 +141,7 @@ class _Placeholders:
     """`_3_` stands for the column at position 3, and a placeholder beyond the last column for a group of them."""
 
     def __init__(self, header: Header, lexemes: list[re.Match[str]], reserved: Collection[str]) -> None:
-        self._header = header
+        self._header, self._most_terms = header, MAX_COLUMNS
         self._reserved = {header.position(name) for name in reserved}
         self._groups: dict[str, list[int]] = {}
         self._power = "^" if any(lexeme["other"] == "^" for lexeme in lexemes) else " ** "
@@ -153,6 +153,7 @@ class _Placeholders:
                 self._names[header.position(name)] = name
 
     def terms(self, side: list[re.Match[str]], which: str, other_side: list[re.Match[str]]) -> Terms:
+        self._most_terms = MAX_RESPONSES if which == "left" else MAX_COLUMNS
         code = "".join(self._replace(lexeme, other_side) for lexeme in side)
         try:
             tree = _PARSER.get_ast(code) if code.strip() else None
@@ -221,7 +222,7 @@ class _Placeholders:
             operand = self._expand(link.args[1], depth + 1)
             if link.operator.symbol == "+":
                 terms.update(dict.fromkeys(operand))
-                _require_size(len(terms))
+                self._require_size(len(terms))
             elif not operand or any(term in terms for term in operand):
                 terms = {term: None for term in terms if term not in operand}
             else:
@@ -247,7 +248,7 @@ class _Placeholders:
             )
         if len(operands[0]) == 1 and list(operands[0]) == list(operands[1]):
             raise InputError(f"the formula multiplies {self._describe(operands[0])} by itself; write a square as a^2")
-        _require_size(math.prod(map(len, operands)))
+        self._require_size(math.prod(map(len, operands)))
         return node.operator.to_terms(*operands)
 
     def _expand_power(self, base: OrderedSet[Product], exponent: Any) -> OrderedSet[Product]:
@@ -264,7 +265,7 @@ class _Placeholders:
         for _ in range(min(int(power), len(base)) - 1):
             for lower in list(terms):
                 terms.update(dict.fromkeys(lower * term for term in base))
-                _require_size(len(terms))
+                self._require_size(len(terms))
         return OrderedSet(terms)
 
     def _spread(self, token: Token) -> Iterator[str]:
@@ -279,8 +280,12 @@ class _Placeholders:
         if not groups:
             yield token.token
             return
-        _require_size(len(self._groups[groups[0]]))
+        self._require_size(len(self._groups[groups[0]]))
         yield from (token.token.replace(groups[0], f"_{position}_") for position in self._groups[groups[0]])
+
+    def _require_size(self, n_terms: int) -> None:
+        if n_terms > self._most_terms:
+            raise InputError(f"the formula expands to more than {self._most_terms:,} terms, which is the limit")
 
     def _describe(self, terms: OrderedSet[Product]) -> str:
         return shorten(":".join(self._factor(code).name for code in next(iter(terms)).factors))
@@ -302,8 +307,3 @@ def _stray_constant(token: Token) -> InputError:
         f"{shorten(token.token)} is not a column; arithmetic belongs inside I(...), as in I((a - 1)^2), "
         "and `backticks` around a name like a number"
     )
-
-
-def _require_size(n_terms: int) -> None:
-    if n_terms > MAX_COLUMNS:
-        raise InputError(f"the formula expands to more than {MAX_COLUMNS:,} terms, which is the limit")

@@ -8,7 +8,7 @@ from indexspan.errors import InputError
 from indexspan.inputs.columns import Column
 from indexspan.inputs.design import Factor, read_columns
 from indexspan.inputs.expressions import Variable
-from indexspan.inputs.plan import sample_of
+from indexspan.inputs.plan import Check, sample_of
 from indexspan.inputs.request import Request, select_rows
 from indexspan.inputs.sample import Sample
 from indexspan.inputs.survey import Survey, factors_in
@@ -16,7 +16,7 @@ from indexspan.inputs.table import Rows, Table
 from indexspan.inputs.visits import Visits, occasions_in
 
 
-def read_long(request: Request, table: Table) -> Sample:
+def read_long(request: Request, table: Table, check: Check | None = None) -> Sample:
     """One row for each subject, and one response for each occasion on which any was measured."""
     formula, others = request.formula, dict(request.beside)
     subject, occasion = others.pop("subject"), others.pop("occasion")
@@ -37,7 +37,7 @@ def read_long(request: Request, table: Table) -> Sample:
     responses = tuple((Factor(name, Variable(name)),) for name in names)
     wide = replace(request, formula=replace(formula, responses=responses), beside=others)
     beside = {key: visits.collapse(column, wide.name(key, key)) for key, column in wide.read_beside(table).items()}
-    sample = sample_of(wide, select_rows(wide, visits.by_subject(columns), beside), "multiple")
+    sample = sample_of(wide, select_rows(wide, visits.by_subject(columns), beside), "multiple", check)
     schema = replace(
         sample.schema,
         n_dropped=sample.schema.n_dropped + table.n_rows - len(visits.rows),

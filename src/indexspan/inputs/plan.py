@@ -10,6 +10,7 @@ from indexspan.errors import InputError, quote_names
 from indexspan.inputs.changes import needed_variables
 from indexspan.inputs.classes import Tally
 from indexspan.inputs.design import Design, Term, has_state
+from indexspan.inputs.limits import MAX_RESPONSES
 from indexspan.inputs.request import Request, Selection, select
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
 from indexspan.inputs.survey import Survey, factors_in, mark_categories, refuse_numeric_identifiers
@@ -22,6 +23,8 @@ _SAMPLE_CELLS = 2_000_000
 
 # Applies a function to the request's selection from each part of a table, in order, and no further than is asked.
 Visit = Callable[[Request, Callable[[Selection], Any]], Iterable[Any]]
+# Refuses a schema before its matrix is built.
+Check = Callable[[Schema], None]
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Plan:
             needed_variables(self.predictors, rows.columns),
             total_offset(self.schema, rows, beside.get("offset")),
             beside.get("frequencies"),
+            rows.numbers,
         )
 
 
@@ -57,14 +61,16 @@ def total_offset(schema: Schema, rows: Rows, given: Floats | None) -> Floats | N
     return schema.offset_design.matrix(rows).sum(axis=1) + (0 if given is None else given)
 
 
-def read_table(request: Request, table: Table, kind: ResponseKind | None) -> Sample:
+def read_table(request: Request, table: Table, kind: ResponseKind | None, check: Check | None = None) -> Sample:
     """The sample in a whole table. With no `kind`, it follows from the responses."""
-    return sample_of(request, select(request, table), kind)
+    return sample_of(request, select(request, table), kind, check)
 
 
-def sample_of(request: Request, selection: Selection, kind: ResponseKind | None) -> Sample:
+def sample_of(request: Request, selection: Selection, kind: ResponseKind | None, check: Check | None) -> Sample:
     with mentioning_lost_rows(selection.counts):
         plan = make_plan(request, lambda _, function: [function(selection)], kind)
+    if check:
+        check(plan.schema)
     return plan.encode(selection)
 
 
@@ -115,7 +121,7 @@ def make_plan(request: Request, visit: Visit, kind: ResponseKind | None) -> Plan
     if isinstance(left, Tally):
         response_design = Design((binary or responses[0],), (Term((0,), (binary is not None,)),))
     else:
-        response_design = left.design()
+        response_design = left.design(MAX_RESPONSES)
     design, offsets = right.design(), request.formula.offsets
     variance = request.name("variance", "variance")
     schema = Schema(

@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from indexspan.errors import InputError, quote_names
 from indexspan.inputs.columns import Label, find_levels
-from indexspan.inputs.limits import MAX_COLUMNS
+from indexspan.inputs.limits import MAX_RESPONSES
 from indexspan.inputs.matrices import (
     as_floats,
     frame_numbers,
@@ -95,8 +95,8 @@ def _read_numbers(y: Any, kind: ResponseKind) -> Floats:
     values = as_floats(y, "y")
     if kind != "multiple":
         return _one_column(values)
-    if values.ndim not in (1, 2) or values[0].size > MAX_COLUMNS:
-        raise InputError(f"y must have rows and at most {MAX_COLUMNS:,} columns, not the shape {values.shape}")
+    if values.ndim not in (1, 2) or values[0].size > MAX_RESPONSES:
+        raise InputError(f"y must have rows and at most {MAX_RESPONSES:,} columns, not the shape {values.shape}")
     return values.reshape(len(values), -1)
 
 

@@ -117,6 +117,8 @@ class Sample:
     `variables` are the columns behind transformed terms and dummies, which `changes` needs.
     `offset` is (n,). `frequencies` is (n,), whole numbers from 1, and None unless the estimator takes them as they are.
     For an estimator that takes missing responses y may hold NaN, but never throughout a row.
+    `row_numbers` are the rows as messages cite them: a file's lines, a frame's whole-number labels, or else
+    positions from 0, which is also what None stands for.
     """
 
     x: Floats
@@ -127,6 +129,7 @@ class Sample:
     variables: Mapping[str, Column] = field(default_factory=dict)
     offset: Floats | None = None
     frequencies: Floats | None = None
+    row_numbers: Ints | None = None
 
     @property
     def n_rows(self) -> int:
@@ -143,6 +146,7 @@ class Sample:
             variables={name: column[rows] for name, column in self.variables.items()},
             offset=None if self.offset is None else self.offset[rows],
             frequencies=None if self.frequencies is None else self.frequencies[rows],
+            row_numbers=np.arange(len(self.x))[rows] if self.row_numbers is None else self.row_numbers[rows],
         )
 
     def repeated(self) -> "Sample":

@@ -96,7 +96,7 @@ class Survey:
             if len(counts) > MAX_LEVELS:
                 self._refuse_too_many(factor, len(+counts))
 
-    def design(self) -> Design:
+    def design(self, most_columns: int = MAX_COLUMNS) -> Design:
         for name, label in sorted(self._unseen):
             raise InputError(f"column {shorten(name)} is never {shorten(label)} in the rows that are used")
         columns = {name: np.concatenate(parts) for name, parts in self._parts.items()}
@@ -111,8 +111,8 @@ class Survey:
         design = Design(
             tuple(learned), _code_terms([tuple(map(positions.__getitem__, t)) for t in self._terms], learned)
         )
-        if design.width > MAX_COLUMNS:
-            raise InputError(f"the model has {design.width:,} columns, above the limit of {MAX_COLUMNS:,}")
+        if design.width > most_columns:
+            raise InputError(f"the model has {design.width:,} columns, above the limit of {most_columns:,}")
         return design
 
     def _with_levels(self, factor: Factor) -> Factor:

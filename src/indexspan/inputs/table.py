@@ -176,6 +176,16 @@ class Rows:
     def place(self, row: int) -> str:
         return self.table.place(row if self.positions is None else self.positions[row])
 
+    @property
+    def numbers(self) -> Ints | None:
+        """The rows' labels where those are whole numbers, and otherwise `positions`."""
+        if isinstance(self.table.row_labels, range):
+            return self.positions
+        labels = np.asarray(self.table.row_labels)
+        if labels.dtype.kind not in "iu":
+            return self.positions
+        return (labels if self.positions is None else labels[self.positions]).astype(np.int64)
+
     def take(self, kept: Ints) -> "Rows":
         columns = {name: column[kept] for name, column in self.columns.items()}
         return Rows(columns, self.table, kept if self.positions is None else self.positions[kept])
