@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from indexspan.errors import InputError, quote_names, require_count, require_seed
 from indexspan.estimator import Estimator
+from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Sample
 from indexspan.models.single_index.model import IndexModel
 from indexspan.models.single_index.normalisation import Normalisation
@@ -17,7 +18,6 @@ from indexspan.models.single_index.rows import in_blocks
 from indexspan.models.single_index.whitening import prepare
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.fingerprints import fingerprints
-from indexspan.numerics.inference import Estimates
 from indexspan.numerics.pair_layout import shuffle_by_content
 from indexspan.present.progress import track
 from indexspan.present.summary import Column, Summary, Table

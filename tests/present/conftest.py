@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from indexspan.numerics.inference import Estimates
+from indexspan.inference.estimates import Estimates
 from indexspan.present.summary import Summary, Table
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from indexspan.errors import require_choice
+from indexspan.inference.estimates import Estimates
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import Estimates
 from indexspan.present import latex, markdown, records, terminal, webpage
 
 if TYPE_CHECKING:

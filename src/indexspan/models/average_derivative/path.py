@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from indexspan.errors import InputError
+from indexspan.inference.estimates import normal_quantile
 from indexspan.inputs.sample import Schema
 from indexspan.models.average_derivative.estimation import Problem
 from indexspan.models.average_derivative.report import DerivativeResult
 from indexspan.models.average_derivative.result import DerivativeFit, Vector
 from indexspan.models.single_index.result import IndexFit
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import normal_quantile
 from indexspan.present.panels import Chart, Line, Panel
 
 _MOST_LINES = 6

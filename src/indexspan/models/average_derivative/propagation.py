@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from indexspan.inference.estimates import HypothesisTest
 from indexspan.models.average_derivative.cells import estimate_shifts
 from indexspan.models.average_derivative.correction import Correction
 from indexspan.models.average_derivative.derivatives import PairAverage, sum_of_squares, unit
 from indexspan.models.average_derivative.design import Design
 from indexspan.models.average_derivative.result import Vector
 from indexspan.numerics.arrays import Floats, Ints
-from indexspan.numerics.inference import HypothesisTest
 
 
 @dataclass(frozen=True)

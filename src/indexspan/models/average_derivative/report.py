@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from indexspan.errors import quote_names
+from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Schema
 from indexspan.models.average_derivative.result import DerivativeFit, Settings, Vector
 from indexspan.models.single_index.report import IndexResult, summarise_index
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import Estimates
 from indexspan.present.summary import Column, Summary, Table
 
 # A direction needs more evidence than a bare rejection at 5%, at which its intervals still mislead.

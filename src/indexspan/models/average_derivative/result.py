@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from indexspan.inference.estimates import HypothesisTest
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import HypothesisTest
 
 
 @dataclass(frozen=True)

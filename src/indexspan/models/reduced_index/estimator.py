@@ -11,6 +11,8 @@ from sklearn.base import RegressorMixin
 
 from indexspan.errors import InputError, require_count, require_number, require_seed
 from indexspan.estimator import Estimator
+from indexspan.inference.bootstrap import draw_resamples
+from indexspan.inference.estimates import Estimates, normal_quantile
 from indexspan.inputs.responses import read_scores
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduced_index import report
@@ -20,12 +22,11 @@ from indexspan.models.reduced_index.estimation import Refitter, fit_reduced_inde
 from indexspan.models.reduced_index.result import Figures, ReducedIndex
 from indexspan.models.reduced_index.selection import MOST_TERMS
 from indexspan.models.reduction.estimator import ResponseReducer
-from indexspan.models.single_index.resampling import draw_resamples
 from indexspan.models.single_index.rows import Rows
 from indexspan.numerics.arrays import Floats, Ints
-from indexspan.numerics.inference import Estimates, normal_quantile
 from indexspan.numerics.parallel import count_workers
 from indexspan.present.panels import Panel
+from indexspan.present.progress import track
 from indexspan.present.summary import Summary, Table
 
 MOST_PREDICTORS, MOST_RESPONSES = 200, 2000
@@ -228,7 +229,7 @@ class ReducedIndexRegressor(RegressorMixin, Estimator[ReducedIndex]):
         data = Data.of(rows, fit.centre, fit.matrix, fit.y_mean, fit.y_scale, False)
         refit = Refitter.of(fit, data, share, partial(measure, kept))
         units = np.arange(len(sample.x)) if sample.clusters is None else sample.clusters
-        draws = draw_resamples(refit, units, n_resamples, self.random_state, self.n_jobs)
+        draws = draw_resamples(refit, units, n_resamples, self.random_state, self.n_jobs, track)
         return draws + (refit.widening - 1) * (draws - draws.mean(axis=0)), share
 
     def _std_errors(self) -> Figures:

@@ -5,13 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
+from indexspan.inference.estimates import Estimates, normal_quantile
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduced_index.result import Figures, ReducedIndex
 from indexspan.models.reduced_index.selection import MOST_CURVED, MOST_TERMS
 from indexspan.models.single_index.identification import cluster_warnings
 from indexspan.models.single_index.panels import index_intervals
 from indexspan.models.single_index.report import index_moves, link_shape
-from indexspan.numerics.inference import Estimates, normal_quantile
 from indexspan.present.panels import Chart, Intervals, Line, Panel
 from indexspan.present.summary import Column, Summary, Table
 

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 
 from indexspan.errors import InputError, require_count, require_number
 from indexspan.estimator import Estimator
+from indexspan.inference.estimates import HypothesisTest
 from indexspan.inputs.responses import read_scores
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduction import report, resampling, tables, uncertainty
@@ -20,7 +21,6 @@ from indexspan.models.reduction.options import Options, rows_of
 from indexspan.models.reduction.panels import reduction_panels
 from indexspan.models.reduction.streaming import Collected, collect_delayed
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import HypothesisTest
 from indexspan.numerics.parallel import row_blocks
 from indexspan.present.panels import Panel
 from indexspan.present.summary import Summary

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduction.basis import Features
 from indexspan.models.reduction.fit import Reduction
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import Estimates
 from indexspan.present.panels import Chart, Intervals, Line, Panel
 
 _MOST_COMPONENTS = 4

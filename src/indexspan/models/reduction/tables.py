@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Schema
 from indexspan.models.reduction.dimension import DimensionTests, term_p_values
 from indexspan.models.reduction.fit import Reduction
 from indexspan.models.reduction.resampling import Resamples
 from indexspan.numerics.arrays import Floats, Ints
-from indexspan.numerics.inference import Estimates
 from indexspan.present.summary import Column, Table
 
 if TYPE_CHECKING:

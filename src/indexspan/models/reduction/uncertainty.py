@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from indexspan.errors import require_number
+from indexspan.inference.estimates import HypothesisTest
 from indexspan.models.reduction.charts import Charts, information, posterior_tilts
 from indexspan.models.reduction.envelope import envelope_path
 from indexspan.models.reduction.fit import Reduction, estimate_span
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import HypothesisTest
 
 _SIMULATIONS = 300
 _FLAT = 1e-12

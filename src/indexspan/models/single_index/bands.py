@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import expit, ndtr, stdtrit
 
+from indexspan.inference.estimates import normal_quantile
 from indexspan.models.single_index.training import PlainLink, Training
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import normal_quantile
 
 _POINTS = 101
 _TAIL = 0.02

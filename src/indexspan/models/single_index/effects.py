@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 from scipy.special import expit
 
+from indexspan.inference.estimates import Estimates
 from indexspan.models.single_index.training import PlainLink, Training
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import Estimates
 from indexspan.numerics.kernel_sums import spread
 from indexspan.numerics.parallel import map_threads
 

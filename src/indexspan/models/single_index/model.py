@@ -10,6 +10,8 @@ import pandas as pd
 
 from indexspan.errors import InputError, require_number
 from indexspan.estimator import Estimator
+from indexspan.inference.bootstrap import draw_resamples
+from indexspan.inference.estimates import Estimates, HypothesisTest
 from indexspan.inputs.hypotheses import read_hypothesis
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.single_index import report
@@ -17,16 +19,15 @@ from indexspan.models.single_index.bands import Bands, link_bands
 from indexspan.models.single_index.effects import marginal_effects
 from indexspan.models.single_index.panels import index_panels
 from indexspan.models.single_index.report import IndexResult
-from indexspan.models.single_index.resampling import draw_resamples
 from indexspan.models.single_index.result import IndexFit
 from indexspan.models.single_index.rows import Rows
 from indexspan.models.single_index.specification import linearity_test, single_index_test
 from indexspan.models.single_index.training import Training
 from indexspan.models.single_index.wald import wald_test
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import Estimates, HypothesisTest
 from indexspan.numerics.parallel import serial_blas
 from indexspan.present.panels import Panel
+from indexspan.present.progress import track
 from indexspan.present.summary import Summary, Table
 
 Result = TypeVar("Result", bound=IndexResult)
@@ -119,7 +120,7 @@ class IndexModel(Estimator[Result]):
         require_number("level", level, 0, 1)
         sample = self.training_sample("the bootstrap")
         units = np.arange(len(sample.y)) if sample.clusters is None else sample.clusters
-        draws = draw_resamples(self._resampler(), units, n_resamples, self.random_state, self.n_jobs)
+        draws = draw_resamples(self._resampler(), units, n_resamples, self.random_state, self.n_jobs, track)
         estimates = report.coefficients(self._fit, self.schema_)
         table = _frame(replace(estimates, std_error=(draws - estimates.estimate).std(axis=0, ddof=1)), level)
         table["lower"], table["upper"] = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)

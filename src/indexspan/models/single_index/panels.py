@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.single_index.report import IndexResult, coefficients
 from indexspan.models.single_index.result import IndexFit
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import Estimates
 from indexspan.present.panels import Chart, Intervals, Line, Panel
 
 _INDEX = "index (X @ coef)"

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from indexspan.errors import quote_names
+from indexspan.inference.estimates import Estimates, HypothesisTest
 from indexspan.inputs.sample import Schema
 from indexspan.models.single_index.bands import Bands
 from indexspan.models.single_index.result import IndexFit
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.curve import Curve
-from indexspan.numerics.inference import Estimates, HypothesisTest
 from indexspan.present.summary import Column, Summary, Table
 
 

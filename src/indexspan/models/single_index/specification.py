@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, expit
 
+from indexspan.inference.estimates import HypothesisTest
 from indexspan.models.single_index.rows import alone
 from indexspan.models.single_index.scoring import SCORE_SMOOTHER, score_bandwidth, smooth
 from indexspan.models.single_index.training import Training
 from indexspan.models.single_index.working import Working
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import HypothesisTest
 
 _FEWEST_UNITS = 20
 _TOO_FEW = f"it needs at least {_FEWEST_UNITS} independent rows or clusters"

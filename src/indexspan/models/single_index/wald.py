@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import fdtrc
 
+from indexspan.inference.estimates import HypothesisTest
 from indexspan.models.single_index.result import IndexFit
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.inference import HypothesisTest
 
 
 def wald_test(fit: IndexFit, restrictions: Floats, values: Floats, null: str, n_clusters: int) -> HypothesisTest:
