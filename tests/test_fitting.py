@@ -130,7 +130,7 @@ def test_a_big_file_is_reduced_in_parts_to_the_same_result(tmp_path, monkeypatch
         assert "Read 400 rows" in caplog.text
         assert "in parts" in caplog.text
         caplog.clear()
-        assert ix.fit("y + z ~ age", path, basis="splines").schema_.n_rows == 350
+        assert ix.fit("y + z ~ age", path, basis="splines").schema_.n_rows == 400
         assert "in parts" not in caplog.text
 
 

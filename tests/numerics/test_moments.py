@@ -35,7 +35,10 @@ def test_threads_give_the_same_bits():
     assert_array_equal(moments_of(x, n_jobs=1).covariance, moments_of(x, n_jobs=2).covariance)
 
 
-def test_whole_weights_count_rows_and_others_are_relative():
+def test_frequencies_count_rows_and_weights_are_relative():
     x = np.arange(4.0)[:, None]
-    assert moments_of(x, weights=np.array([1.0, 2, 3, 4])).size == 10
+    counts = np.array([1.0, 2, 3, 4])
+    assert moments_of(x, frequencies=counts).size == 10
+    assert moments_of(x, weights=counts).size == pytest.approx(100 / 30)
+    assert moments_of(x, weights=counts, frequencies=counts).size == pytest.approx(900 / 100)
     assert moments_of(x, weights=np.full(4, 0.01)).size == pytest.approx(4)

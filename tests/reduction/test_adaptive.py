@@ -5,8 +5,8 @@ from scipy import integrate, stats
 
 from indexspan import InputError, ResponseReducer
 from indexspan.models.reduction.fit import adaptive_span
-from indexspan.models.reduction.patterns import pattern_evidence
-from indexspan.models.reduction.spread import LOG_VARIANCE_RANGE, Spread
+from indexspan.models.reduction.repeated_measures import pattern_evidence
+from indexspan.models.reduction.spectrum import LOG_VARIANCE_RANGE, Spectrum
 from indexspan.studies.designs import yoo2021
 from tests.reduction.helpers import curved_data, projector, span_error
 from validation.reduction import errors
@@ -82,12 +82,12 @@ def test_the_evidence_of_one_variance_is_its_integral():
         return np.exp(-n / 2 * (log_variance + variance / np.exp(log_variance) - np.log(variance) - 1))
 
     expected = np.log(integrate.quad(likelihood, -2, 4)[0] / LOG_VARIANCE_RANGE) - n / 2 * (np.log(variance) + 1)
-    assert Spread.of_eigenvalues(np.array([[variance]]), n).evidence[0] == pytest.approx(expected, abs=0.1)
+    assert Spectrum.of_eigenvalues(np.array([[variance]]), n).evidence[0] == pytest.approx(expected, abs=0.1)
 
 
 def test_shrinkage_flattens_noise_and_keeps_a_spike():
     sample = stats.wishart(100, np.diag([1.0] * 19 + [30.0]), seed=0).rvs() / 100
-    values = Spread.of_eigenvalues(np.linalg.eigvalsh(sample)[None], 100).values[0]
+    values = Spectrum.of_eigenvalues(np.linalg.eigvalsh(sample)[None], 100).values[0]
     assert_allclose(values[:-1], 1, atol=0.15)
     assert values[-1] == pytest.approx(np.linalg.eigvalsh(sample)[-1])
 
@@ -113,7 +113,7 @@ def test_a_pattern_is_seen_in_any_order(structure):
         correlations = np.corrcoef(rng.multivariate_normal(np.zeros(8), matrix, 100).T)
         found = pattern_evidence(correlations, 99)
         assert pattern_evidence(correlations[np.ix_(order, order)], 99) == pytest.approx(found)
-        return found - Spread.of_eigenvalues(np.linalg.eigvalsh(correlations)[None], 99).evidence[0]
+        return found - Spectrum.of_eigenvalues(np.linalg.eigvalsh(correlations)[None], 99).evidence[0]
 
     assert gain(covariance(structure, rng, axes, 2, 0.9)) > gain(covariance("general blocks", rng, axes, 2, 0.9)) + 10
 

@@ -37,8 +37,8 @@ def test_a_basis_is_its_columns_of_standardised_predictors(basis, columns):
 
 def test_splines_span_the_natural_cubic_splines():
     columns = []
-    for values in X.T:
-        knots = np.quantile(values, [0.05, 0.275, 0.5, 0.725, 0.95], method="inverted_cdf")
+    for values, knots in zip(Z.T, ResponseReducer(basis="splines").fit(X, Y).result_.basis.knots, strict=True):
+        assert_allclose(knots, np.quantile(values, [0.05, 0.275, 0.5, 0.725, 0.95], method="inverted_cdf"), atol=0.03)
         spline, inside = CubicSpline(knots, np.eye(5)[:, 1:], bc_type="natural"), np.clip(values, *knots[[0, -1]])
         columns.append(spline(inside) + spline(inside, 1) * (values - inside)[:, None])
     assert_allclose(fitted("splines"), fitted("linear", np.hstack(columns)), atol=1e-8)

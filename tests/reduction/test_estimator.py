@@ -21,14 +21,21 @@ SATURATED = "the check fits 10 predictors to 11 rows, which leaves no residuals 
 
 @parametrize_with_checks(
     [ResponseReducer()],
-    expected_failed_checks=lambda _: {"check_regressor_multioutput": SATURATED},
+    expected_failed_checks=lambda _: {
+        "check_regressor_multioutput": SATURATED,
+        "check_sample_weight_equivalence_on_dense_data": "weights are relative; frequencies repeat rows",
+    },
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
-def components(method, x=X, y=Y, weights=None, **options):
-    return ResponseReducer(method=method, n_components=2, **options).fit(x, y, weights).components_
+def components(method, x=X, y=Y, weights=None, frequencies=None, **options):
+    return (
+        ResponseReducer(method=method, n_components=2, **options)
+        .fit(x, y, weights, frequencies=frequencies)
+        .components_
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -46,15 +53,15 @@ def test_invariances(method):
 @pytest.mark.parametrize(
     ("method", "basis"), [*((method, None) for method in METHODS), ("upfrr", "splines+kmeans+exponentials")]
 )
-def test_whole_weights_are_repeated_rows(method, basis):
+def test_frequencies_are_repeated_rows(method, basis):
     counts = np.random.default_rng(1).integers(0, 4, len(X))
-    weighted = components(method, weights=counts, basis=basis)
+    weighted = components(method, frequencies=counts, basis=basis)
     assert_allclose(weighted, components(method, X.repeat(counts, 0), Y.repeat(counts, 0), basis=basis), atol=1e-8)
     assert np.abs(weighted - components(method, basis=basis)).max() > 1e-3
 
 
-def test_other_weights_are_relative():
-    weights = np.random.default_rng(1).uniform(0.5, 2, len(X))
+def test_weights_are_relative():
+    weights = np.random.default_rng(1).integers(1, 10, len(X))
     assert_allclose(components("adaptive", weights=weights), components("adaptive", weights=weights / 1e3), atol=1e-8)
 
 
@@ -156,6 +163,9 @@ def test_threads_change_nothing():
         ({"correlation": "vector"}, "only to method='psrr'"),
         ({"linear": "z"}, "not a predictor"),
         ({"random_state": "seed"}, "random_state must be"),
+        ({"trim": 0.1}, "trim must be"),
+        ({"adjust": "z"}, "not a predictor"),
+        ({"adjust": list("abcd")}, "no predictor to reduce"),
     ],
 )
 def test_bad_options(options, message):

@@ -58,14 +58,15 @@ def test_no_signal_and_no_reduction_are_ordinary_answers(method):
     noise = np.random.default_rng(3).normal(size=(150, 3))
     empty = ResponseReducer(method=method).fit(X, noise)
     assert empty.components_.shape == (0, 3)
-    assert_allclose(empty.inverse_transform_y(empty.transform_y(noise)), empty.predict(X))
-    assert "explain nothing" in empty.summary().reading[0]
+    assert_allclose(empty.inverse_transform_y(empty.transform_y(noise)), np.tile(noise.mean(axis=0), (150, 1)))
+    assert np.abs(empty.coef_).max() <= (0.1 if method == "adaptive" else 0)
+    assert "explain nothing" in " ".join(empty.summary().reading)
     assert empty.bootstrap(10).loadings.empty
     full, least_squares = (
         ResponseReducer(method=method).fit(X, y := X[:, :3] + noise),
         sm.OLS(y[:, 1], sm.add_constant(X)).fit(),
     )
-    assert "nothing to reduce" in full.summary().reading[0]
+    assert "nothing to reduce" in " ".join(full.summary().reading)
     assert_allclose(full.coef_table().loc["y1"].std_error, least_squares.bse[1:])
     expected = least_squares.get_prediction().conf_int(obs=True, alpha=0.1)
     assert_allclose(full.predict_interval(X, level=0.9)[:, 1], expected)

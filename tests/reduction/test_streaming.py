@@ -67,4 +67,4 @@ def test_dask_arrays_and_frames_on_a_cluster():
     formula = "s + t + u + v + w ~ a + b + c + d + group"
     streamed = ix.fit(formula, dd.from_pandas(frame, npartitions=5))
     assert_same(streamed, ix.fit(formula, frame))
-    assert streamed.summary().record["n_dropped"] == 201
+    assert streamed.summary().table("seen").to_frame().n_seen["s"] == 699

@@ -145,8 +145,8 @@ def test_what_cannot_be_saved_is_named(path):
     frame = fixtures.patients()
     with pytest.raises(ix.InputError, match="own estimators"):
         ix.save(Regressor().fit(frame[["bmi"]], frame.target), path)
-    with pytest.raises(ix.InputError, match="random_state is a Generator"):
-        ix.save(ix.fit("s1 + s2 ~ age", frame, random_state=np.random.default_rng(0)), path)
+    with pytest.raises(ix.InputError, match="linear is a set"):
+        ix.save(ix.fit("s1 + s2 ~ age", frame).set_params(linear={"age"}), path)
     with pytest.raises(ix.InputError, match="folder does not exist"):
         ix.save(fitted("ResponseReducer"), path / "model.json")
     assert not path.exists()

@@ -24,7 +24,6 @@ class Moments:
     n_rows: int
     weight: float
     squared_weight: float
-    whole_weights: bool
     origin: Floats
     offset: Floats
     covariance: Floats
@@ -35,8 +34,8 @@ class Moments:
 
     @property
     def size(self) -> float:
-        """The sample size for inference: whole weights count repeated rows, and others give Kish's size."""
-        return self.weight if self.whole_weights else self.weight**2 / self.squared_weight
+        """Kish's effective sample size, which without weights is the number of rows."""
+        return self.weight * (self.weight / self.squared_weight)
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together."""
@@ -48,7 +47,6 @@ class Moments:
             self.n_rows + other.n_rows,
             weight,
             self.squared_weight + other.squared_weight,
-            self.whole_weights and other.whole_weights,
             self.origin,
             self.offset + share * gap,
             within + share * (1 - share) * np.outer(gap, gap),
@@ -59,36 +57,54 @@ class Moments:
         return replace(self, origin=self.origin[columns], offset=self.offset[columns], covariance=covariance)
 
 
-def moments_of(*matrices: Floats, weights: Floats | None = None, n_jobs: int | None = 1) -> Moments:
+def moments_of(
+    *matrices: Floats, weights: Floats | None = None, frequencies: Floats | None = None, n_jobs: int | None = 1
+) -> Moments:
     """The moments of matrices of shape (n, k_i), side by side, without a copy of any.
 
     >>> moments_of(1e8 + np.array([[1.0], [3.0]])).covariance
     array([[1.]])
     """
-    return moments_of_blocks(lambda rows: [matrix[rows] for matrix in matrices], len(matrices[0]), weights, n_jobs)
+    return moments_of_blocks(
+        lambda rows: [matrix[rows] for matrix in matrices], len(matrices[0]), weights, n_jobs, frequencies
+    )
 
 
 def moments_of_blocks(
-    columns_at: Callable[[slice], Sequence[Floats]], n_rows: int, weights: Floats | None, n_jobs: int | None
+    columns_at: Callable[[slice], Sequence[Floats]],
+    n_rows: int,
+    weights: Floats | None,
+    n_jobs: int | None,
+    frequencies: Floats | None = None,
 ) -> Moments:
-    """The moments of the matrices that `columns_at` builds for each block of rows."""
+    """The moments of the matrices that `columns_at` builds for each block of rows.
+
+    `weights` are relative, and `frequencies` count repeated rows.
+    """
+    totals = row_weights(weights, frequencies)
     origin = typical_row(np.hstack(columns_at(spread_rows(n_rows))))
     blocks = row_blocks(n_rows, max(_BLOCK_CELLS // len(origin), 1024))
 
     def sum_products(task: slice) -> Floats:
         return sum(
-            _products(columns_at(rows), origin, None if weights is None else weights[rows]) for rows in blocks[task]
+            _products(columns_at(rows), origin, None if totals is None else totals[rows]) for rows in blocks[task]
         )  # type: ignore[return-value]
 
     tasks = row_blocks(len(blocks), max(16, -(-len(blocks) // _MOST_TASKS)))
     products = np.sum(map_threads(sum_products, tasks, n_jobs), axis=0)
-    weight = float(n_rows if weights is None else weights.sum())
+    weight = float(n_rows if totals is None else totals.sum())
     offset = products[-1, :-1] / weight
     covariance = products[:-1, :-1] / weight - np.outer(offset, offset)
-    if weights is None:
-        return Moments(n_rows, weight, weight, True, origin, offset, covariance)
-    whole = bool(np.all(weights == np.rint(weights)))
-    return Moments(n_rows, weight, float(weights @ weights), whole, origin, offset, covariance)
+    count = n_rows if frequencies is None else int(frequencies.sum())
+    squared_weight = weight if weights is None else float(weights @ totals)  # type: ignore[operator]
+    return Moments(count, weight, squared_weight, origin, offset, covariance)
+
+
+def row_weights(weights: Floats | None, frequencies: Floats | None) -> Floats | None:
+    """Each row's weight over all its copies, or None where all are 1."""
+    if weights is None or frequencies is None:
+        return frequencies if weights is None else weights
+    return weights * frequencies
 
 
 def spread_rows(n_rows: int) -> slice:

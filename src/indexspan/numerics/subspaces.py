@@ -36,6 +36,11 @@ def eigen_descending(matrix: Floats) -> tuple[Floats, Floats]:
     return values[..., ::-1], vectors[..., ::-1]
 
 
+def quadratic_forms(rows: Floats, matrix: Floats) -> Floats:
+    """The diagonal of rows @ matrix @ rows.T: the variance of each combination, where `matrix` is a covariance."""
+    return np.einsum("ij,ij->i", rows @ matrix, rows)
+
+
 def align(basis: Floats, target: Floats) -> Floats:
     """The orthonormal basis of the same span that lies closest to `target`."""
     left, _, right = np.linalg.svd(basis.T @ target)

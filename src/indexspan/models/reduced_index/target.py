@@ -15,7 +15,10 @@ from indexspan.numerics.arrays import Floats
 class ReducedTargetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """Reduce the responses, fit a copy of a regressor to each score, and map its predictions back.
 
-    scikit-learn's `TransformedTargetRegressor` cannot do this, since it never shows X to its transformer.
+    What the reducer predicts outside its span, such as the effects of adjusted covariates, is added. Missing responses
+    are imputed by the reducer.
+
+    scikit-learn's `TransformedTargetRegressor` cannot reduce in this way, since it never shows X to its transformer.
 
     Parameters
     ----------
@@ -28,7 +31,7 @@ class ReducedTargetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     ----------
     reducer_ : ResponseReducer
     regressors_ : list of regressors
-        One for each score; none if the predictors explain nothing, in which case the prediction is the mean.
+        One for each score; none if the predictors explain nothing, in which case the reducer predicts.
 
     Examples
     --------
@@ -50,7 +53,8 @@ class ReducedTargetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         reducer.fit(X, y, sample_weight, clusters=clusters)
         regressor = LinearRegression() if self.regressor is None else self.regressor
         weights = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)}
-        self.regressors_ = [clone(regressor).fit(X, score, **weights) for score in reducer.transform_y(y).T]
+        scores = reducer.transform_y(reducer.impute_y(X, y))
+        self.regressors_ = [clone(regressor).fit(X, score, **weights) for score in scores.T]
         self.reducer_ = reducer
         return self
 
@@ -72,7 +76,8 @@ class ReducedTargetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if not self.regressors_:
             return mean
         scores = np.column_stack([regressor.predict(X) for regressor in self.regressors_])
-        return self.reducer_.inverse_transform_y(scores).reshape(mean.shape)
+        linear = self.reducer_.transform_y(mean.reshape(len(mean), -1))
+        return mean + ((scores - linear) @ self.reducer_.components_).reshape(mean.shape)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

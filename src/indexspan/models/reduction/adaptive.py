@@ -7,25 +7,33 @@ approximation to its marginal likelihood, so that a weak signal spreads the weig
 
 import numpy as np
 
-from indexspan.models.reduction.blocks import block_hypotheses
-from indexspan.models.reduction.hypotheses import Hypotheses
+from indexspan.models.reduction.blocks import block_candidates
+from indexspan.models.reduction.candidates import CandidateModels
 from indexspan.models.reduction.regression import Regression, Span
-from indexspan.models.reduction.unstructured import unstructured_hypotheses
+from indexspan.models.reduction.unstructured import free_candidates, standardised_candidate
+from indexspan.numerics.arrays import Floats
 
 # Beyond this ratio of variances, the blocks' directions, which mix the responses, are lost in rounding.
 _MOST_VARIANCE_RATIO = 1e12
 
 
-def adapt(regression: Regression, dimension: int) -> tuple[Span, Hypotheses]:
-    """The span that is closest on average to the candidates, for a dimension from 1 to min(q, r − 1)."""
-    hypotheses = unstructured_hypotheses(regression, dimension)
+def adapt(regression: Regression, dimension: int, frame: Floats | None = None) -> tuple[Span, CandidateModels]:
+    """The span that is closest on average to the candidates, for a dimension from 1 to min(q, r − 1).
+
+    With the `frame` (r, k) that the regression is within, both are in the responses' own coordinates.
+    """
+    candidates, effects = free_candidates(regression, dimension), regression.effects
     variances = np.diag(regression.total)
     if variances.max() < _MOST_VARIANCE_RATIO * variances.min():
-        hypotheses = hypotheses.join(block_hypotheses(regression, hypotheses.bases[hypotheses.log_odds.argmax()]))
+        candidates = candidates.join(block_candidates(regression, candidates.bases[candidates.log_odds.argmax()]))
+    if frame is not None:
+        candidates, effects = candidates.mapped(frame), effects @ frame.T
+        if regression.unseen:
+            candidates = candidates.join(standardised_candidate(regression, dimension, frame))
     # Dividing by the risk minimises the expected error relative to the least that the true structure allows.
-    shares = hypotheses.probabilities / (hypotheses.risks + 1e-30)
+    shares = candidates.probabilities / (candidates.risks + 1e-30)
     roots = np.sqrt(shares / shares.sum())[:, None, None]
-    bases, scorings = np.hstack(roots * hypotheses.bases), np.hstack(roots * hypotheses.scorings)
+    bases, scorings = np.hstack(roots * candidates.bases), np.hstack(roots * candidates.scorings)
     basis = np.linalg.svd(bases, full_matrices=False)[0][:, :dimension]
-    span = Span.oblique(basis, scorings @ (bases.T @ basis), next(iter(hypotheses.by_structure())))
-    return span.on_principal_axes(regression), hypotheses
+    span = Span.oblique(basis, scorings @ (bases.T @ basis), next(iter(candidates.by_structure())))
+    return span.on_principal_axes(effects), candidates

@@ -2,21 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
 from indexspan.errors import InputError
+from indexspan.models.reduction.missing import Mask, Patterns
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.moments import Moments, moments_of_blocks, spread_rows, typical_row
+from indexspan.numerics.parallel import row_blocks
 
 POLYNOMIAL_KINDS = frozenset({"auto", "linear", "squares", "interactions"})
 KINDS = POLYNOMIAL_KINDS | {"exponentials", "splines", "kmeans"}
 # Products add p²/2 columns to the moments, so the automatic basis offers only squares past this many predictors.
 _MOST_FOR_PRODUCTS = 20
 _USUAL_KURTOSIS = 3.5
+# Bounds are rounded outwards to this many standard deviations, so that they are no row's own values.
+_BOUND_STEP = 0.25
+_BLOCK_ROWS = 16_384
 
-Mask = NDArray[np.bool_]
 Features = Callable[[Floats], Floats]
 
 
@@ -30,8 +34,8 @@ class Basis:
 
     `linear` columns are centred, and each row of `pairs` (m, 2) is a product of two centred columns. The rest are
     functions of the standardised `smooth` columns: exponentials, natural cubic splines with a row of `knots` for each
-    column, and indicators of the nearest of the `centroids`. Outside `bounds` (2, p) only the linear terms go on
-    changing. `n_custom` counts the features of a user's transformer, which is not held here.
+    column, and indicators of the nearest of the `centroids`. Outside `bounds` (2, p), just past the data, only the
+    linear terms go on changing. `n_custom` counts the features of a user's transformer, which is not held here.
     """
 
     center: Floats
@@ -81,6 +85,12 @@ class Basis:
         levels = np.append(self.center[self.linear], 0.0)
         return levels[np.minimum(self.kept, len(self.linear))]
 
+    @property
+    def is_dummy(self) -> Mask:
+        """Which predictors take two consecutive whole values: no others have so little variance about their mean."""
+        share = self.center - np.floor(self.center)
+        return np.isclose(self.scale**2, share * (1 - share), rtol=1e-7, atol=0)
+
     def keeping(self, terms: Ints) -> "Basis":
         return replace(self, kept=self.kept[terms])
 
@@ -89,12 +99,14 @@ class Basis:
 class Terms:
     """A basis, and the moments of its terms followed by the responses.
 
-    The last terms are optional, one for each entry of `caution`, by which its evidence is to be divided.
+    The last terms are optional, one for each entry of `caution`, by which its evidence is to be divided. Where
+    responses are missing, `patterns` stand in for their part of the moments.
     """
 
     basis: Basis
     moments: Moments
     caution: Floats = field(default_factory=lambda: np.empty(0))
+    patterns: Patterns | None = None
 
     @property
     def n_required(self) -> int:
@@ -103,12 +115,14 @@ class Terms:
 
 @dataclass(frozen=True)
 class Polynomials:
-    """The mergeable moments of (x, products of x − `origin`, y), and the range of x where there are products."""
+    """The mergeable moments of (x, products of x − `origin`, y), the range of x where there are products, and the
+    `patterns` of the same columns where responses are missing."""
 
     origin: Floats
     pairs: Ints
     moments: Moments
     bounds: Floats | None
+    patterns: Patterns | None
 
     @classmethod
     def of_rows(
@@ -117,6 +131,7 @@ class Polynomials:
         y: Floats,
         pairs: Ints,
         weights: Floats | None = None,
+        frequencies: Floats | None = None,
         *,
         origin: Floats | None = None,
         n_jobs: int | None = 1,
@@ -127,41 +142,72 @@ class Polynomials:
         def columns_at(rows: slice) -> list[Floats]:
             return [x[rows], _products(x[rows] - about, pairs), y[rows]] if len(pairs) else [x[rows], y[rows]]
 
-        moments = moments_of_blocks(columns_at, len(x), weights, n_jobs)
-        return cls(about, pairs, moments, column_range(x) if len(pairs) else None)
+        moments, patterns = summarise_rows(columns_at, y, weights, frequencies, n_jobs)
+        return cls(about, pairs, moments, column_range(x) if len(pairs) else None, patterns)
 
     def merge(self, other: "Polynomials") -> "Polynomials":
         both = self.bounds is not None and other.bounds is not None
         bounds = column_range(np.vstack([self.bounds, other.bounds])) if both else None  # type: ignore[list-item]
-        return replace(self, moments=self.moments.merge(other.moments), bounds=bounds)
+        r, patterns = len(self.moments.origin) - len(self.origin) - len(self.pairs), None
+        if self.patterns or other.patterns:
+            patterns = Patterns.merge(*(it.patterns or Patterns.of_moments(it.moments, r) for it in (self, other)))
+        return replace(self, moments=self.moments.merge(other.moments), bounds=bounds, patterns=patterns)
 
     def terms(self, kinds: frozenset[str], plain: Mask) -> Terms:
         """The basis of the polynomial `kinds`, in which the `plain` columns stay linear."""
         p = len(self.origin)
         basis, products = polynomial_basis(self.moments, self.bounds, self.pairs, kinds, plain)
         responses = np.arange(p + len(self.pairs), len(self.moments.origin))
-        centred = self._centred()
-        moments = centred.select(np.concatenate([basis.linear, p + products, responses]))
+        centred, columns, patterns = self._centred(), np.concatenate([basis.linear, p + products]), None
+        moments = centred.select(np.concatenate([columns, responses]))
+        if self.patterns is not None:
+            rows = self.patterns.rows[:, 1:].T.copy()
+            self._centre_products(rows)
+            patterns = self.patterns.with_terms(rows[columns].T)
         if "auto" not in kinds:
-            return Terms(basis, moments)
+            return Terms(basis, moments, patterns=patterns)
         # A square or product of a heavy-tailed predictor rests on a few rows, whose errors are often the largest too.
         kurtosis = 1 + np.diag(centred.covariance)[p : 2 * p] / basis.scale**4
-        return Terms(basis, moments, np.maximum(kurtosis / _USUAL_KURTOSIS, 1)[basis.pairs].max(axis=1))
+        return Terms(basis, moments, np.maximum(kurtosis / _USUAL_KURTOSIS, 1)[basis.pairs].max(axis=1), patterns)
 
     def _centred(self) -> Moments:
         """The moments with x, and the factors of each product, measured from the mean of x."""
         p, moments = len(self.origin), self.moments
         first, second = self.pairs.T
         products = p + np.arange(len(self.pairs))
-        shift = (moments.origin[:p] - self.origin) + moments.offset[:p]
         covariance = moments.covariance.copy()
         for view in (covariance, covariance.T):
-            view[products] -= shift[first, None] * view[second] + shift[second, None] * view[first]
+            self._centre_products(view)
         origin, offset = moments.origin.copy(), moments.offset.copy()
         origin[: p + len(products)] = 0
         offset[:p] = (moments.origin[:p] - moments.mean[:p]) + moments.offset[:p]
         offset[products] = moments.covariance[first, second]
         return replace(moments, origin=origin, offset=offset, covariance=covariance)
+
+    def _centre_products(self, values: Floats) -> None:
+        """In place, on `values` that have a row for each column of the moments, and up to a constant."""
+        p, (first, second) = len(self.origin), self.pairs.T
+        shift = (self.moments.origin[:p] - self.origin) + self.moments.offset[:p]
+        values[p : p + len(first)] -= shift[first, None] * values[second] + shift[second, None] * values[first]
+
+
+def summarise_rows(
+    columns_at: Callable[[slice], list[Floats]],
+    y: Floats,
+    weights: Floats | None,
+    frequencies: Floats | None,
+    n_jobs: int | None,
+) -> tuple[Moments, Patterns | None]:
+    """The moments of the matrices that `columns_at` builds, the last being y, and their patterns if y holds NaN."""
+    moments = moments_of_blocks(columns_at, len(y), weights, n_jobs, frequencies)
+    if not np.isnan(moments.offset[-y.shape[1] :]).any() or not np.isnan(y).any():
+        return moments, None
+
+    def patterns_at(rows: slice) -> Patterns:
+        beside = (None if values is None else values[rows] for values in (weights, frequencies))
+        return Patterns.of_rows(np.hstack(columns_at(rows)[:-1]), y[rows], *beside)
+
+    return moments, reduce(Patterns.merge, map(patterns_at, row_blocks(len(y), _BLOCK_ROWS)))
 
 
 def polynomial_basis(
@@ -178,9 +224,13 @@ def polynomial_basis(
     excluded = plain | (variances <= 0)
     products = np.flatnonzero(~(excluded[first] | excluded[second] | (straight[first] & (first == second))))
     linear = np.flatnonzero(straight | bool(kinds & {"auto", "linear", "splines"}))
+    center, scale = moments.mean[:p], np.sqrt(np.where(variances > 0, variances, 1))
+    if bounds is not None:
+        steps = np.floor(np.abs(bounds - center) / (_BOUND_STEP * scale) + 1e-6) + 1
+        bounds = center + _BOUND_STEP * scale * steps * [[-1], [1]]
     basis = Basis(
-        center=moments.mean[:p],
-        scale=np.sqrt(np.where(variances > 0, variances, 1)),
+        center=center,
+        scale=scale,
         linear=linear,
         pairs=pairs[products],
         smooth=np.flatnonzero(~straight),

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from indexspan.models.reduction.candidates import CandidateModels, tempered
 from indexspan.models.reduction.charts import Charts, information, positive, posterior_tilts
 from indexspan.models.reduction.envelope import related_eigenvectors
-from indexspan.models.reduction.hypotheses import Hypotheses, tempered
 from indexspan.models.reduction.regression import LEAST_UNEXPLAINED, Regression
-from indexspan.models.reduction.spread import Spread
+from indexspan.models.reduction.spectrum import Spectrum
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.subspaces import eigen_descending
 
 # The log prior odds of spherical blocks, set by simulation. Any covariance has some blocks, its eigenvectors, and a
 # weak signal may lie near them by chance, so the odds fall as either block departs from a sphere.
@@ -26,48 +25,43 @@ class _Likelihood:
     """The likelihood about m spans: the error variances `within` (m, d) each and `across` it, and the `tilts`
     (m, r − d, d, d), which are n times the posterior covariances of its coordinates.
 
-    The `charts` leave out the first `unseen` directions across it, in which the rows do not vary.
+    The `charts` leave out the regression's `unseen` directions, since no span tilts that way.
     """
 
     charts: Charts
     within: Floats
-    across: Spread
+    across: Spectrum
     tilts: Floats
-    unseen: int
 
     @classmethod
-    def about(cls, regression: Regression, bases: Floats, unseen: int) -> "_Likelihood":
-        n, d = regression.size - 1, bases.shape[2]
+    def about(cls, regression: Regression, bases: Floats) -> "_Likelihood":
+        n, d, unseen = regression.total_df, bases.shape[2], regression.unseen
         charts = Charts.about(bases, regression.total)
-        spans, across = charts.spans, Spread.of_eigenvalues(positive(np.pad(charts.across, [(0, 0), (unseen, 0)])), n)
+        spans, across = charts.spans, Spectrum.of_eigenvalues(positive(np.pad(charts.across, [(0, 0), (unseen, 0)])), n)
         effects = regression.effects @ spans
         signal, total = effects.mT @ effects, spans.mT @ regression.total @ spans
         noise = total - signal + LEAST_UNEXPLAINED * np.trace(total, axis1=1, axis2=2)[:, None, None] * np.eye(d)
-        tilts = posterior_tilts(information(signal, across.values, noise), _prior_information(regression, unseen))
-        return cls(charts, positive(np.linalg.eigvalsh(noise)), across, tilts, unseen)
+        tilts = posterior_tilts(information(signal, across.values, noise), _prior_information(regression))
+        return cls(charts, positive(np.linalg.eigvalsh(noise)), across, tilts)
 
     def maxima(self, regression: Regression) -> Floats:
         """Climb from each span, with ridges that stop the search from fitting the noise in either block."""
         r, factor = regression.n_responses, self.across.factor
         # Tilting the span uses up about r of the n degrees of freedom within it; the ridge puts them back.
-        used, identity = (r + self.unseen) / (regression.size - 1), np.eye(r)
+        used, identity = (r + regression.unseen) / regression.total_df, np.eye(r)
         inverse = np.linalg.inv(regression.total + self.across.ridge[:, None, None] * identity)
         residual = regression.residual + used * self.within[:, :1, None] * identity
-        tilts = self.tilts[:, self.unseen :] * factor[:, None, None, None]
+        tilts = self.tilts[:, regression.unseen :] * factor[:, None, None, None]
         return self.charts.descend(np.stack([inverse, residual], axis=1), tilts, (1 + used) * factor, _STEPS)
 
 
-def block_hypotheses(regression: Regression, start: Floats) -> Hypotheses:
+def block_candidates(regression: Regression, start: Floats) -> CandidateModels:
     """The likelihood's local maxima that are reached from `start` (r, d) and from sets of eigenvectors."""
-    n, d = regression.size - 1, start.shape[1]
-    seen = _seen_directions(regression, d)
-    unseen = len(seen) - seen.shape[1]
-    if unseen:
-        regression, start = regression.within(seen), seen.T @ start
-    starts = _Likelihood.about(regression, _starts(regression, start), unseen)
-    peaks = _Likelihood.about(regression, starts.maxima(regression), unseen)
-    bases, within, across = peaks.charts.spans, Spread.of_eigenvalues(peaks.within, n), peaks.across
-    volumes = np.linalg.slogdet(peaks.tilts * _prior_information(regression, unseen))[1].sum(axis=1) / 2
+    n, d = regression.total_df, start.shape[1]
+    starts = _Likelihood.about(regression, _starts(regression, start))
+    peaks = _Likelihood.about(regression, starts.maxima(regression))
+    bases, within, across = peaks.charts.spans, Spectrum.of_eigenvalues(peaks.within, n), peaks.across
+    volumes = np.linalg.slogdet(peaks.tilts * _prior_information(regression))[1].sum(axis=1) / 2
     log_odds = tempered(across.evidence + within.evidence + volumes, regression, within.values)
     log_odds += _SPHERICAL_ODDS - _UNEVEN_WITHIN * np.minimum(within.log_range, 1)
     log_odds -= _UNEVEN_ACROSS * np.minimum(across.log_range, 1)
@@ -76,23 +70,12 @@ def block_hypotheses(regression: Regression, start: Floats) -> Hypotheses:
     distances = np.abs(d - ((bases.mT[:, None] @ bases) ** 2).sum(axis=(2, 3)))
     log_odds -= np.log(np.exp(-distances / (risks[:, None] + 1e-12)).sum(axis=1))
     structures = tuple("spherical blocks" if even else "general blocks" for even in across.even)
-    return Hypotheses(structures, seen @ bases, seen @ bases, log_odds, risks, np.ones(len(risks)))
+    return CandidateModels(structures, bases, bases, log_odds, risks, np.ones(len(risks)))
 
 
-def _seen_directions(regression: Regression, d: int) -> Floats:
-    """Orthonormal axes that hold all the variation. No span tilts out of them, so few rows make a small search."""
-    rank = max(math.ceil(regression.size), d + 1)
-    if rank < regression.n_responses:
-        values, vectors = eigen_descending(regression.total)
-        # Weights can make the size smaller than the number of rows.
-        if values[rank] < LEAST_UNEXPLAINED * values[0]:
-            return vectors[:, :rank]
-    return np.eye(regression.n_responses)
-
-
-def _prior_information(regression: Regression, unseen: int) -> float:
+def _prior_information(regression: Regression) -> float:
     """Per row, the precision of a normal prior on the tilts that has about the volume of the set of all spans."""
-    return (regression.n_responses + unseen) / (math.e * (regression.size - 1))
+    return (regression.n_responses + regression.unseen) / (math.e * regression.total_df)
 
 
 def _starts(regression: Regression, start: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from indexspan.models.reduction.regression import LEAST_UNEXPLAINED, Regression, floored_residual, inverse_root
+from indexspan.models.reduction.regression import LEAST_UNEXPLAINED, Regression
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.subspaces import eigen_descending
 
@@ -20,7 +20,7 @@ _LEADING_SHARE = 0.2
 class DimensionTests:
     """Entry m tests that the dimension is m, on `n_responses` responses or their leading principal components.
 
-    `statistic` is the likelihood ratio. Clusters and unequal errors inflate it by `inflation`. `p_value` allows for
+    `statistic` is the likelihood ratio. Clusters and heteroscedasticity inflate it by `inflation`. `p_value` allows for
     that, and for the size of the sample.
     """
 
@@ -73,7 +73,7 @@ def testing_frame(regression: Regression, singular: bool) -> Floats:
 
 
 def rank_tests(regression: Regression, inflations: Floats | float = 1.0) -> DimensionTests:
-    """UPFRR's tests: the canonical correlations after the first m are zero. Unequal errors give each `inflations`."""
+    """UPFRR's tests: the canonical correlations after the first m are zero. Each has its own `inflations`."""
     roots = -np.log1p(-regression.canonical()[0]) + 1e-300
     deflated = roots / np.maximum(inflations, regression.design_effect)
     log_ratios, tails = np.cumsum([roots[::-1], deflated[::-1]], axis=1)[:, ::-1]
@@ -112,15 +112,6 @@ def block_tests(regression: Regression, objectives: Iterable[float], rule: Rule)
         if m == r or (r > _MOST_FOR_ALL_TESTS and rule.is_settled(tests, regression)):
             return tests
         log_ratios.append(log_ratios[0] + next(remaining))
-
-
-def term_p_values(regression: Regression, singular: bool, inflations: Floats | float) -> Floats:
-    """Hotelling's test, for each term, that least squares' slopes on it are all zero."""
-    tested = regression.within(testing_frame(regression, singular))
-    slopes = tested.whitener.T @ tested.effects @ inverse_root(floored_residual(tested.residual, tested.total)).T
-    log_ratios = np.log1p((slopes**2).sum(axis=1) / (tested.whitener**2).sum(axis=0))
-    effects = np.maximum(inflations, tested.design_effect)
-    return wilks_p_value(log_ratios / effects, tested.n_responses, 1, tested.residual_df)
 
 
 def wilks_p_value(log_ratio: Floats, n_responses: Ints | int, n_terms: Ints | int, residual_df: float) -> Floats:

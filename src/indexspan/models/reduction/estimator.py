@@ -3,39 +3,41 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
-from indexspan.errors import InputError, require_count, require_number
+from indexspan.errors import InputError, require_number
 from indexspan.estimator import Estimator
 from indexspan.inference.estimates import HypothesisTest
 from indexspan.inputs.responses import read_scores
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduction import report, resampling, tables, uncertainty
-from indexspan.models.reduction.basis import Features
+from indexspan.models.reduction.bootstrap_table import tabulate
+from indexspan.models.reduction.contrasts import Questions
 from indexspan.models.reduction.expansion import features_of
-from indexspan.models.reduction.fit import Reduction, reduce
-from indexspan.models.reduction.options import Options, rows_of
+from indexspan.models.reduction.options import ReducerOptions
 from indexspan.models.reduction.panels import reduction_panels
+from indexspan.models.reduction.result import Reduction
+from indexspan.models.reduction.rows import completed
 from indexspan.models.reduction.streaming import Collected, collect_delayed
+from indexspan.models.reduction.training import Training, train
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.parallel import row_blocks
 from indexspan.present.panels import Panel
 from indexspan.present.summary import Summary
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _BLOCK_ROWS = 8192
 _RESAMPLES = 400
+_MOST_IN_A_REPORT = 100
 
 
 class ResponseReducer(RegressorMixin, Estimator[Reduction]):
     """Reduce r responses to the few directions in which their mean depends on the predictors.
 
-    In `fit`, whole-number weights count repeated rows and other weights are relative, and `clusters` take effect in
+    In `fit`, y may hold NaN, weights are relative, `frequencies` count repeated rows, and `clusters` take effect in
     the tests, standard errors and bootstrap. X and y may be Dask collections.
 
     Parameters
@@ -45,17 +47,23 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
         than rows. The others are the published methods.
     n_components : int or {"auto", "test", "aic", "bic", "cv"}
         The dimension, or how to choose it. "auto" is "test": the first dimension not rejected at level `alpha`.
+        Intervals assume the reduction only if this is a number.
     basis : str, list of str or transformer, optional
         The functions of X that the mean is linear in: "auto" (X and the squares and products that the data support),
         any of "linear", "squares", "interactions", "quadratic", "exponentials", "splines" and "kmeans" joined by "+",
         or a scikit-learn transformer of standardised X. The default is "auto" for "adaptive" and otherwise "linear".
     linear : name, position or list of them, optional
         Predictors that enter as they are, whatever the basis. Two-valued ones are never curved.
+    adjust : name, position or list of them, optional
+        Covariates, such as a baseline, that enter as they are and keep free coefficients outside the reduction.
+    trim : "auto" or bool
+        Whether a wild predictor leaves its row out, and a wild response counts as missing. "auto" does that for
+        "adaptive" only. The summary names them either way.
     alpha : float
         The level of the tests of dimension.
     correlation : {"trace", "vector"}
         How PSRR measures the agreement of two spans.
-    random_state : int, Generator or None
+    random_state : int or None
         Seeds k-means, cross-validation, the bootstrap and simulated standard errors.
     n_jobs : int or None
         The number of threads; -1 uses every core. It does not change the result.
@@ -72,11 +80,12 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
         "upfrr" if they tie. Otherwise the method, or "none" where d is 0 or r.
     dimension_tests_ : DataFrame
         Columns `dimension`, `statistic` (the likelihood ratio), `df`, `p_value` (corrected for the sample size and
-        clusters; for "adaptive", from the largest root, and corrected for errors of unequal size) and
+        clusters; for "adaptive", from the largest root, and corrected for heteroscedasticity) and
         `p_chi_squared` (the statistic's plain χ² tail).
     terms_ : tuple of str
         The q terms of the basis. Squares and products are of predictors less their means.
     coef_ : ndarray of shape (r, q)
+        The coefficients that predict. If "adaptive" chose the dimension, they keep some of what the span leaves out.
     intercept_ : ndarray of shape (r,)
     log_likelihood_ : float
 
@@ -89,6 +98,9 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
     """
 
     _response_kind = "multiple"
+    _takes_frequencies = True
+    _takes_missing_responses = True
+    _training: Training | None = None
     _collected: Collected | None = None
     _transformer: Any = None
 
@@ -99,15 +111,19 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
         n_components: int | str = "auto",
         basis: Any = None,
         linear: Any = None,
+        adjust: Any = None,
+        trim: bool | str = "auto",
         alpha: float = 0.05,
         correlation: str = "trace",
-        random_state: Any = 0,
+        random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.method = method
         self.n_components = n_components
         self.basis = basis
         self.linear = linear
+        self.adjust = adjust
+        self.trim = trim
         self.alpha = alpha
         self.correlation = correlation
         self.random_state = random_state
@@ -120,25 +136,27 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
 
     def fit_delayed(self, samples: Sequence[Any]) -> Self:
         """Fit to Dask `Delayed` objects that each give one partition's checked sample, all encoded alike."""
-        self._options().require_streaming()
-        collected = collect_delayed(samples, self._options())
-        self._store(self._reduce(collected), collected.schema, None)
-        self._collected, self._transformer = collected, None
-        return self
+        options = self._options()
+        options.require_streaming()
+        collected = collect_delayed(samples, options)
+        return self._store(self._keep(collected.train(options), collected), collected.schema, None)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, frequencies: Any = None) -> Self:
         """Add a chunk of rows. Only moments and a small sample are kept, and the model is solved when used."""
         schema = self.schema_ if self.__sklearn_is_fitted__() else None
-        return self.partial_fit_sample(self._read_sample(X, y, sample_weight, None, schema))
+        return self.partial_fit_sample(self._read_sample(X, y, sample_weight, None, schema, frequencies=frequencies))
 
     def partial_fit_sample(self, sample: Sample) -> Self:
         """`partial_fit` for rows that are already checked, and encoded like the earlier ones."""
         options, earlier = self._options(), self._collected
         options.require_streaming()
         if earlier is None and self.__sklearn_is_fitted__():
-            raise InputError("rows cannot be added to a loaded model, or one fitted with clusters or another basis")
-        collected = Collected.of_sample(sample, options, earlier)
-        self._collected = collected if earlier is None else earlier.merge(collected)
+            if self._sample is None or self._sample.clusters is not None:
+                raise InputError("rows cannot be added to a loaded model, or to one that was fitted with clusters")
+            earlier = Collected.of_sample(self._sample, options)
+        collected = Collected.of_sample(sample, options, earlier.origin if earlier else None)
+        self._keep(None, collected if earlier is None else earlier.merge(collected, options))
+        assert self._collected is not None
         self.schema_, self._sample = self._collected.schema, None
         self.__dict__.pop("result_", None)
         return self
@@ -148,7 +166,7 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
         """The fit. After `partial_fit` it is computed on first use."""
         self._require_fitted()
         assert self._collected is not None
-        return self._reduce(self._collected)
+        return self._keep(self._collected.train(self._options()), self._collected)
 
     @property
     def components_(self) -> Floats:
@@ -160,14 +178,14 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
 
     @property
     def n_components_(self) -> int:
-        return self.result_.span.dimension
+        return self.result_.dimension
 
     @property
     def selected_(self) -> str:
-        return self.result_.span.selected
+        return self.result_.selected
 
     @property
-    def dimension_tests_(self) -> "pd.DataFrame":
+    def dimension_tests_(self) -> pd.DataFrame:
         return tables.dimension_frame(self.result_.tests)
 
     @property
@@ -176,12 +194,12 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
 
     @property
     def coef_(self) -> Floats:
-        return self.result_.slopes.T
+        return self.result_.coefficients.T
 
     @property
     def intercept_(self) -> Floats:
         fit = self.result_
-        return fit.response_mean - (fit.term_mean + fit.basis.levels) @ fit.slopes
+        return fit.response_mean - (fit.term_mean + fit.basis.levels) @ fit.coefficients
 
     @property
     def log_likelihood_(self) -> float:
@@ -189,19 +207,21 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
 
     def predict(self, X: Any) -> Floats:
         """The mean of the responses, of shape (m, r), or (m,) for one response. Incomplete rows give NaN."""
-        x, fit = self._read_x(X), self.result_
-        slopes, mean = fit.slopes, np.empty((len(x), len(fit.frame)))
-        for rows in row_blocks(len(x), _BLOCK_ROWS):
-            mean[rows] = fit.response_mean + fit.centred_terms(x[rows], self._features) @ slopes
-        return mean if len(fit.frame) > 1 else mean[:, 0]
+        mean = self._mean(self._read_x(X))
+        return mean if mean.shape[1] > 1 else mean[:, 0]
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
         """The lower and upper limits, of shape (m, r, 2), for each response of a new row, under normal errors."""
-        x = self._read_x(X)
-        terms = self.result_.centred_terms(x, self._features)
-        mean = self.result_.response_mean + terms @ self.result_.slopes
-        margins = uncertainty.prediction_margins(self.result_, x, terms, level)
-        return np.stack([mean - margins, mean + margins], axis=-1)
+        x, fit = self._read_x(X), self._assessed()
+        margins = uncertainty.prediction_margins(fit, x, fit.centred_terms(x, features_of(self._transformer)), level)
+        return self._mean(x)[..., None] + margins[..., None] * [-1, 1]
+
+    def impute_y(self, X: Any, y: Any) -> Floats:
+        """The responses (m, r), with each missing one replaced by its mean given X and the row's other responses."""
+        mean, y, fit = self._mean(self._read_x(X)), self._read_y(y), self.result_
+        if len(y) != len(mean):
+            raise InputError(f"X has {len(mean):,} rows, but y has {len(y):,}")
+        return np.where(np.isnan(y), mean + completed(y - mean, fit, fit.error_covariance), y)
 
     def transform_y(self, y: Any) -> Floats:
         """The sufficient scores (m, d) of the responses y (m, r), which are zero at the training mean."""
@@ -214,88 +234,126 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
     def summary(self, *, effects: bool = False) -> Summary:
         """The fit's tables and a plain reading of them. `effects` shows every loading and every coefficient."""
         summary = super().summary()
-        if not effects:
-            return summary
-        full = self._summarise(in_full=True)
-        return replace(summary, tables=full.tables, reading=full.reading)
+        return replace(summary, tables=self._summarise(in_full=True).tables) if effects else summary
 
-    def coef_table(self, level: float = 0.95) -> "pd.DataFrame":
-        """Each response's coefficient on each term, with `ols_ratio`: least squares' standard error over this one."""
-        return tables.coefficient_frame(self.result_, self.schema_, self._slope_errors(), level)
+    def report_summary(self, **parts: bool) -> Summary:
+        return self.summary(**{"effects": self.coef_.size <= _MOST_IN_A_REPORT} | parts)
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each response's coefficient on each term, with an interval that assumes only what the options state.
+
+        Where the data chose the dimension, the estimates are those without the reduction. `ols_ratio` is least squares'
+        standard error over this one, and `fitted` is `coef_`, which predicts.
+        """
+        errors = self._slope_errors()
+        return tables.coefficient_frame(self.result_, self.schema_, errors, level)
+
+    def wald_test(self, hypothesis: Any, value: Any = 0.0, *, at: Any = None) -> HypothesisTest:
+        """Test a hypothesis on all the responses at once. It does not assume the reduction.
+
+        Parameters
+        ----------
+        hypothesis : name, list of names, equations or matrix
+            A variable stands for every term that it enters. Terms, equations such as "a = 2 * b", and a matrix with a
+            column for each predictor restrict the coefficients of each response.
+        value : float or array
+            What the coefficients, or the rows of the matrix, equal.
+        at : name, occasion, "last" or a list of them, optional
+            The responses to test, if not all.
+        """
+        return self._questions().test(hypothesis, value, at)
+
+    def contrast(
+        self, effect: Any, value: Any = None, versus: Any = None, *, at: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Differences between the means at two values of a variable, with the other predictors at their means.
+
+        Parameters
+        ----------
+        effect : name or dict
+            A variable, or weights on `terms_`.
+        value, versus : optional
+            The two levels or numbers; `versus` defaults to the baseline. Without `value`, a factor gives its pairs of
+            levels, or each level against one, and a number gives its slope.
+        at : optional
+            A response, an occasion, "first", "last", "mean" (over all the responses), a dict of weights on responses
+            or occasions, or a list of these. The default is each response.
+        level : float
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, `z`, `p_value`, `lower` and `upper`, by contrast and response.
+        """
+        return tables.contrast_frame(self._questions().contrast(effect, value, versus, at), level)
 
     def test_block_structure(self) -> HypothesisTest:
         """Test the error covariance that PRR, PFRR, PSRR and the envelope assume, at the fitted dimension."""
         return uncertainty.block_structure_test(self.result_)
 
-    def bootstrap(self, n_resamples: int = _RESAMPLES, level: float = 0.95) -> tables.Bootstrap:
-        """Intervals for the loadings, the coefficients and the span's stability, from resampled rows or clusters."""
-        require_count("n_resamples", n_resamples, least=2)
+    def bootstrap(self, n_resamples: int = _RESAMPLES, level: float = 0.95) -> pd.DataFrame:
+        """`coef_table` with percentile limits, from resampled rows or clusters.
+
+        The frame also has the attributes `loadings`, the same table for the components, and `stability`,
+        `stability_interval` and `correlations`, from the trace correlation of each resampled span with the fitted one.
+        """
         require_number("level", level, 0, 1)
-        return tables.Bootstrap.of_resamples(self.result_, self.schema_, self._resample(n_resamples), level)
+        self.training_sample("the bootstrap")
+        assert self._training is not None
+        fit, rows = self._assessed(), self._training.all_rows()
+        resamples = resampling.bootstrap(fit, rows, n_resamples, self._options().seed, self.n_jobs)
+        return tabulate(fit, self.schema_, resamples, level)
 
     def restore_state(self, schema: Schema, result: Reduction) -> Self:
-        self._collected = self._transformer = None
+        self._keep(None, None)
         return super().restore_state(schema, result)
 
-    @property
-    def _features(self) -> Features | None:
-        return features_of(self._transformer)
-
-    def _options(self) -> Options:
-        return Options.check(**self.get_params(deep=False))
+    def _options(self) -> ReducerOptions:
+        return ReducerOptions.check(**self.get_params(deep=False))
 
     def _estimate(self, sample: Sample) -> Reduction:
-        options, collected, transformer = self._options(), None, None
-        kept = options.keep(sample)
-        if options.is_polynomial:
-            polynomials = options.collect(sample)
-            collected = Collected(polynomials, kept, sample.schema)
-            terms = options.terms(polynomials, sample.schema)
-        else:
-            terms, transformer = options.expand(sample)
-        result = options.reduce_rows(terms, kept, sample, features_of(transformer))
-        self._collected, self._transformer = collected if sample.clusters is None else None, transformer
-        return result
+        return self._keep(train(sample, self._options()), None)
 
-    def _reduce(self, collected: Collected) -> Reduction:
-        options, schema = self._options(), collected.schema
-        options.require_streaming()
-        if collected.polynomials is None:
-            raise InputError("there are no usable rows to fit")
-        terms = options.terms(collected.polynomials, schema)
-        return reduce(
-            terms, options.settings, schema.predictors, schema.responses, options.witnesses(collected.kept, terms)
-        )
+    def _keep(self, training: Training | None, collected: Collected | None) -> Any:
+        """Keep in memory what inference and further rows need, and return the fit."""
+        self._training, self._collected = training, collected
+        self._transformer = training and training.transformer
+        return training and training.fit
 
-    def _resample(self, n_resamples: int) -> resampling.Resamples:
-        if self.__sklearn_is_fitted__() and self._sample is None and self._collected is not None:
-            raise InputError("the bootstrap needs the training rows, which a streamed fit does not keep")
-        rows = rows_of(self.result_, self.training_sample("the bootstrap"), self._features)
-        return resampling.bootstrap(self.result_, rows, n_resamples, self._options().draw_seed(), self.n_jobs)
+    def _assessed(self) -> Reduction:
+        fit = self.result_
+        if self._training is not None and fit is self._training.fit:
+            self.result_ = self._training.assessed()
+        return self.result_
+
+    def _mean(self, x: Floats) -> Floats:
+        fit, custom = self.result_, features_of(self._transformer)
+        mean = np.empty((len(x), fit.n_responses))
+        for rows in row_blocks(len(x), _BLOCK_ROWS):
+            mean[rows] = fit.response_mean + fit.centred_terms(x[rows], custom) @ fit.coefficients
+        return mean
+
+    def _questions(self) -> Questions:
+        return Questions(self._assessed(), self.schema_, features_of(self._transformer), self._options().seed)
 
     def _slope_errors(self) -> Floats:
-        if self.result_.slope_errors is None:
-            if self.schema_.n_clusters:
-                correction = self.schema_.n_clusters / (self.schema_.n_clusters - 2)
-                errors = self._resample(_RESAMPLES).slopes.std(axis=0, ddof=1) * correction
-            else:
-                errors = uncertainty.slope_errors(self.result_, self._options().draw_seed())
-            self.result_ = replace(self.result_, slope_errors=errors)
-        assert self.result_.slope_errors is not None
-        return self.result_.slope_errors
+        if (fit := self._assessed()).std_errors is None:
+            self.result_ = replace(fit, std_errors=uncertainty.slope_errors(fit, self._options().seed))
+        assert self.result_.std_errors is not None
+        return self.result_.std_errors
 
     def _result_to_save(self) -> Reduction:
         if self._transformer is not None:
             raise InputError(
                 "a model whose basis is a transformer cannot be saved as data; use pickle, or a named basis"
             )
-        if self.schema_.n_clusters:
-            self._slope_errors()
-        return self.result_
+        return self._assessed()
 
     def _summarise(self, in_full: bool = False) -> Summary:
-        errors = self._slope_errors() if in_full or report.has_few_coefficients(self.result_) else None
-        return report.summarise(self.result_, self.schema_, errors, in_full)
+        return report.summarise(self._questions(), self._slope_errors, in_full)
 
     def _panels(self, sample: Sample | None) -> dict[str, Panel]:
-        return reduction_panels(self.result_, self.schema_, sample, self._features, self._slope_errors)
+        questions, training = self._questions(), self._training
+        # The plots show the rows that were fitted, without the wild ones.
+        own = training is not None and sample is not None and sample is self._sample
+        return reduction_panels(questions, training.sample if training and own else sample, self._slope_errors)

@@ -1,7 +1,7 @@
 """From the moments of a basis to a fitted reduction: choose the terms and the dimension, then estimate the span."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, tee
 
 import numpy as np
@@ -9,14 +9,15 @@ import numpy as np
 from indexspan.errors import InputError, quote_names
 from indexspan.models.reduction import published
 from indexspan.models.reduction.adaptive import adapt
-from indexspan.models.reduction.basis import Basis, Features, Polynomials, Terms, pairs_for
-from indexspan.models.reduction.dimension import DimensionTests, Rule, block_tests, largest_root_tests, rank_tests
+from indexspan.models.reduction.basis import Polynomials, pairs_for
+from indexspan.models.reduction.candidates import CandidateModels
+from indexspan.models.reduction.dimension import DimensionTests, block_tests, largest_root_tests, rank_tests
 from indexspan.models.reduction.envelope import envelope_path
-from indexspan.models.reduction.hypotheses import Hypotheses
-from indexspan.models.reduction.kept_rows import KeptRows
-from indexspan.models.reduction.problem import Problem, pose
-from indexspan.models.reduction.regression import Regression, Span
-from indexspan.models.reduction.unevenness import Spreads, Witnesses
+from indexspan.models.reduction.problem import ReductionData, ReductionProblem, pose
+from indexspan.models.reduction.regression import Regression, Span, floored_residual, inverse_root
+from indexspan.models.reduction.result import Assumption, Reduction, ReductionSettings
+from indexspan.models.reduction.shrinkage import shrunk_effects
+from indexspan.models.reduction.subsample import Subsample
 from indexspan.numerics.arrays import Floats
 
 METHODS = ("adaptive", "psrr", "prr", "pfrr", "upfrr", "yoo-cook", "envelope")
@@ -30,182 +31,166 @@ _PLAIN_METHODS = {
 BEYOND_THE_MEAN = ("prr", "pfrr", "envelope")
 _AUTO = frozenset({"auto"})
 
-
-@dataclass(frozen=True)
-class Settings:
-    method: str
-    rule: Rule
-    correlation: str = "trace"
-
-
-@dataclass(frozen=True)
-class Reduction:
-    """A fitted reduction of r responses on the q terms of `basis`, out of `n_offered`.
-
-    `regression`, `span` and `hypotheses` are in the coordinates of `frame` (r, k), which leaves out the directions in
-    which the `tied` responses do not vary. `dropped` names the constant or collinear predictors. `singular` says that
-    the residual covariance has no inverse. `slope_errors` (2, q, r) are the standard errors of the coefficients
-    and of least squares, once they have been asked for. `repeats` is the sample size over the number of rows.
-    `spreads` say how the errors vary, if they were examined and do.
-    """
-
-    settings: Settings
-    basis: Basis
-    n_offered: int
-    term_mean: Floats
-    response_mean: Floats
-    frame: Floats
-    regression: Regression
-    span: Span
-    hypotheses: Hypotheses | None
-    tests: DimensionTests
-    dropped: tuple[str, ...]
-    tied: tuple[str, ...]
-    singular: bool
-    repeats: float
-    spreads: Spreads | None
-    slope_errors: Floats | None = None
-
-    @property
-    def components(self) -> Floats:
-        return self._signs[:, None] * self.span.components @ self.frame.T
-
-    @property
-    def weights(self) -> Floats:
-        return self._signs[:, None] * self.span.weights @ self.frame.T
-
-    @property
-    def slopes(self) -> Floats:
-        """The responses' coefficients on the terms, of shape (q, r)."""
-        return self.regression.whitener.T @ self.span.reduce(self.regression.effects) @ self.frame.T
-
-    @property
-    def error_covariance(self) -> Floats:
-        """The covariance (k, k) of the reduced model's residuals."""
-        missed = self.regression.effects - self.span.reduce(self.regression.effects)
-        return self.regression.residual + missed.T @ missed
-
-    @property
-    def explained(self) -> Floats:
-        """Each response's R². The span is shared, so it can fall a little below zero for one with no signal."""
-        total, left = (self.variances(matrix) for matrix in (self.regression.total, self.error_covariance))
-        return 1 - np.divide(left, total, out=np.full(len(total), np.nan), where=total > 0)
-
-    def variances(self, covariance: Floats) -> Floats:
-        """Each response's variance, from a `covariance` (k, k) in the frame."""
-        if not self.tied:
-            return np.diag(covariance)
-        return np.einsum("ij,ij->i", self.frame @ covariance, self.frame)
-
-    def centred_terms(self, x: Floats, custom: Features | None = None) -> Floats:
-        """The centred terms (m, q) of new rows, with NaN throughout a row that holds one."""
-        complete = np.isfinite(x).all(axis=1)
-        if len(x) and complete.all():
-            return self.basis.evaluate(x, custom) - self.term_mean
-        terms = np.full((len(x), len(self.term_mean)), np.nan)
-        if complete.any():
-            terms[complete] = self.centred_terms(x[complete], custom)
-        return terms
-
-    @property
-    def _signs(self) -> Floats:
-        """Each component's largest loading is positive; of loadings equal to rounding, the first decides."""
-        loadings = self.span.components @ self.frame.T
-        sizes = np.abs(loadings)
-        largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=1, keepdims=True), axis=1)
-        return np.sign(loadings[np.arange(len(loadings)), largest])
+Path = Iterator[tuple[Floats, float]]
 
 
 def reduce(
-    terms: Terms,
-    settings: Settings,
-    predictors: Sequence[str],
-    responses: Sequence[str],
-    witnesses: Witnesses | None,
-    design_effect: float = 1.0,
-) -> Reduction:
-    """Fit a reduction. The names are for messages and for `Reduction`'s notes."""
-    problem = pose(terms, predictors, responses, design_effect, witnesses)
-    method = settings.method
-    _require_inverse(problem, method, responses)
+    data: ReductionData, settings: ReductionSettings, dimension: int | None = None
+) -> tuple[Reduction, ReductionProblem]:
+    """Fit a reduction, and return also the problem that it solved. `dimension` stands in for the settings' rule."""
+    method, problem = settings.method, pose(data, heteroscedastic=settings.method == "adaptive")
+    _require_inverse(problem, method)
     path, searched = tee(_path(problem.regression, method))
-    if method in ("pfrr", "envelope"):
-        tests = block_tests(problem.regression, (objective for _, objective in path), settings.rule)
-    elif method == "adaptive":
-        tests = largest_root_tests(problem.testable, problem.root_inflations())
-    else:
-        tests = rank_tests(problem.testable)
-    dimension = settings.rule.choose(tests, problem.regression)
+    rule = settings.rule if dimension is None else replace(settings.rule, n_components=dimension)
+    tests = _test_dimensions(problem, replace(settings, rule=rule), path)
+    dimension = rule.choose(tests, problem.regression)
     if method == "adaptive":
         problem = problem.refined(dimension)
-    _require_dimension(problem, method, dimension, responses)
-    span, hypotheses = estimate_span(problem.regression, settings, dimension, searched)
-    names, mean, n_terms = terms.basis.names(predictors), terms.moments.mean, len(terms.basis.kept)
-    return Reduction(
+    _require_dimension(problem, method, dimension)
+    regression, whole, axes = problem.regression, problem.least_squares, problem.axes
+    span, candidates = estimate_span(regression, settings, dimension, axes, searched)
+    effects, assumes = span.within(axes).reduce(whole.effects, len(problem.adjusted)), _assumption(settings)
+    if method == "adaptive" and assumes == "nothing":
+        effects = shrunk_effects(
+            problem, span.within(axes), problem.effective.design_effect * _loss_of_precision(problem)
+        )
+    terms, used, signs = data.terms, problem.used, _signs(span.components)[:, None]
+    names, m = terms.basis.names(data.predictors), problem.candidates.n_terms
+    fit = Reduction(
         settings=settings,
-        basis=terms.basis.keeping(np.array(problem.used)),
+        basis=terms.basis.keeping(np.array(used)),
         n_offered=len(terms.caution),
-        term_mean=mean[problem.used],
-        response_mean=mean[n_terms:],
-        frame=problem.frame,
-        regression=problem.regression,
-        span=span,
-        hypotheses=hypotheses,
+        size=whole.size,
+        design_effect=whole.design_effect,
+        term_mean=terms.moments.mean[used],
+        response_mean=problem.response_mean,
+        frame=axes if len(problem.tied) or data.row_span is not None else None,
+        term_covariance=problem.candidates.covariance[np.ix_(used, used)],
+        cross_covariance=problem.candidates.covariance[used, m:] @ problem.frame,
+        response_covariance=whole.total,
+        components=signs * span.components,
+        weights=signs * span.weights,
+        coefficients=whole.whitener.T @ effects @ axes.T,
+        selected=span.selected,
         tests=tests,
+        assumes=assumes,
         dropped=tuple(names[j] for j in problem.dropped if j < len(terms.basis.linear)),
-        tied=tuple(responses[j] for j in problem.tied),
+        tied=tuple(data.responses[j] for j in problem.tied),
         singular=len(problem.exact) > 0,
-        repeats=terms.moments.size / terms.moments.n_rows,
-        spreads=None if problem.residuals is None else problem.residuals.spreads(problem.regression.whitener),
+        adjusted=tuple(problem.adjusted),
+        structures=tuple(candidates.by_structure().items()) if candidates else (),
+        candidates=candidates.free() if candidates and assumes == "dimension" else None,
+        n_seen=data.n_seen,
+        n_rows=terms.moments.n_rows,
+        imputed=data.n_seen is not None and problem.missing is None,
     )
+    if problem.missing is not None and not (fit.singular or fit.tied):
+        per_row = problem.missing.log_likelihood(fit.coefficients, model_covariance(fit))
+        fit = replace(fit, observed_log_likelihood=fit.size * per_row)
+    return fit, problem
 
 
 def estimate_span(
-    regression: Regression, settings: Settings, dimension: int, path: Iterator[tuple[Floats, float]] | None = None
-) -> tuple[Span, Hypotheses | None]:
-    """The method's span at a given dimension. `path` saves searching again for an envelope that was just tested."""
-    method, r = settings.method, regression.n_responses
-    if dimension == 0 or (dimension == r and method != "prr"):
-        return Span.orthogonal(np.eye(r)[:, :dimension], "none").on_principal_axes(regression), None
-    if method == "adaptive":
-        return adapt(regression, dimension)
-    if method == "psrr":
-        return published.select(regression, dimension, settings.correlation).psrr, None
-    if method == "envelope":
+    regression: Regression,
+    settings: ReductionSettings,
+    dimension: int,
+    frame: Floats | None = None,
+    path: Path | None = None,
+) -> tuple[Span, CandidateModels | None]:
+    """The method's span at a given dimension, among the responses whose `frame` (r, k) the regression is within.
+
+    `path` saves searching again for an envelope that was just tested.
+    """
+    method, k = settings.method, regression.n_responses
+    if dimension == 0 or (dimension == k and method != "prr"):
+        span = Span.orthogonal(np.eye(k)[:, :dimension], "none").on_principal_axes(regression.effects)
+    elif method == "adaptive":
+        return adapt(regression, dimension, frame)
+    elif method == "psrr":
+        span = published.select(regression, dimension, settings.correlation).psrr
+    elif method == "envelope":
         basis, _ = next(islice(path or envelope_path(regression), dimension - 1, None))
-        return Span.orthogonal(basis, method).on_principal_axes(regression), None
-    return _PLAIN_METHODS[method](regression, dimension), None
+        span = Span.orthogonal(basis, method).on_principal_axes(regression.effects)
+    else:
+        span = _PLAIN_METHODS[method](regression, dimension)
+    return span if frame is None else span.within(frame.T), None
 
 
 def adaptive_span(x: Floats, y: Floats, dimension: int) -> Span:
     """The default method on clean arrays x (n, p) and y (n, r), at a given dimension from 1 to r − 1."""
     p = x.shape[1]
     terms = Polynomials.of_rows(x, y, pairs_for(_AUTO, p)).terms(_AUTO, np.zeros(p, dtype=bool))
-    witnesses = Witnesses.of(KeptRows.of_rows(x, y), terms.basis, terms.moments.mean)
-    problem = pose(terms, [f"x{j}" for j in range(p)], (), witnesses=witnesses).refined(dimension)
-    span = adapt(problem.regression, dimension)[0]
-    return Span(span.components @ problem.frame.T, span.weights @ problem.frame.T, span.selected)
+    data = ReductionData(terms, Subsample.of_rows(x, y), [f"x{j}" for j in range(p)], ())
+    problem = pose(data, heteroscedastic=True).refined(dimension)
+    return adapt(problem.regression, dimension, problem.axes)[0]
 
 
-def _path(regression: Regression, method: str) -> Iterator[tuple[Floats, float]]:
+def model_covariance(fit: Reduction) -> Floats:
+    """The likeliest error covariance (k, k) about the fitted mean, with the blocks that orthogonal scores imply."""
+    covariance = fit.error_covariance
+    if not np.array_equal(fit.components, fit.weights) or (fit.settings.method, fit.assumes) == ("adaptive", "nothing"):
+        return covariance
+    within = fit.span.components.T @ fit.span.components
+    across = np.eye(len(within)) - within
+    return within @ covariance @ within + across @ covariance @ across
+
+
+def _test_dimensions(problem: ReductionProblem, settings: ReductionSettings, path: Path) -> DimensionTests:
+    inflations = problem.root_inflations()
+    if settings.method == "adaptive":
+        return largest_root_tests(problem.testable, inflations)
+    if settings.method not in ("pfrr", "envelope"):
+        return rank_tests(problem.testable, inflations)
+    effect = max(problem.effective.design_effect, float(np.max(inflations))) * _loss_of_precision(problem)
+    regression = replace(problem.regression, design_effect=effect)
+    return block_tests(regression, (objective for _, objective in path), settings.rule)
+
+
+def _loss_of_precision(problem: ReductionProblem) -> float:
+    """The factor that missing responses put on the slopes' variance, on average over the directions."""
+    complete, effective = problem.regression, problem.effective
+    if problem.information is None:
+        return 1.0
+    root = inverse_root(floored_residual(complete.residual, complete.total))
+    ratio = np.trace(root @ effective.residual @ root.T) / len(root)
+    return max(float(ratio) * complete.residual_df / effective.residual_df, 1.0)
+
+
+def _assumption(settings: ReductionSettings) -> Assumption:
+    """Intervals assume only what the user stated."""
+    if isinstance(settings.rule.n_components, str):
+        return "nothing"
+    return "dimension" if settings.method == "adaptive" else "model"
+
+
+def _signs(components: Floats) -> Floats:
+    """Each component's largest loading is positive; of loadings equal to rounding, the first decides."""
+    sizes = np.abs(components)
+    largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=1, keepdims=True), axis=1)
+    return np.sign(components[np.arange(len(components)), largest])
+
+
+def _path(regression: Regression, method: str) -> Path:
     return (envelope_path if method == "envelope" else published.greedy_path)(regression)
 
 
-def _require_inverse(problem: Problem, method: str, responses: Sequence[str]) -> None:
+def _require_inverse(problem: ReductionProblem, method: str) -> None:
+    responses = problem.data.responses
     regression = problem.regression
     too_few = regression.residual_df < regression.n_responses
     if method in ("adaptive", "prr") or not (too_few or len(problem.exact)):
         return
     names = quote_names(responses[j] for j in problem.exact)
     if too_few:
-        needed = regression.n_responses + regression.n_terms + 1
-        cause = f"{names} and {regression.n_terms} terms need {needed} rows, and there are {regression.size:.6g}"
+        needed = regression.n_responses + regression.unseen + len(problem.used) + 1
+        cause = f"{names} and {len(problem.used)} terms need {needed} rows, and there are {regression.size:.6g}"
     else:
         cause = f"the terms fit {names}, or a combination of them, exactly"
     raise InputError(f"method={method!r} inverts the residual covariance, but {cause}; method='adaptive' can fit this")
 
 
-def _require_dimension(problem: Problem, method: str, dimension: int, responses: Sequence[str]) -> None:
+def _require_dimension(problem: ReductionProblem, method: str, dimension: int) -> None:
+    responses = problem.data.responses
     k, q = problem.regression.n_responses, problem.regression.n_terms
     if dimension > k:
         tied = quote_names(responses[j] for j in problem.tied)

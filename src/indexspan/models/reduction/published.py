@@ -84,4 +84,4 @@ def greedy_path(regression: Regression) -> Iterator[tuple[Floats, float]]:
 
 
 def _span_of_weights(regression: Regression, scoring: Floats, selected: str) -> Span:
-    return Span.oblique(regression.total @ scoring, scoring, selected).on_principal_axes(regression)
+    return Span.oblique(regression.total @ scoring, scoring, selected).on_principal_axes(regression.effects)

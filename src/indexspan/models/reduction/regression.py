@@ -1,5 +1,6 @@
 """The least-squares regression that every reduction starts from, and the span that each one returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,8 @@ class Regression:
 
     `whitener` (q, q) turns the centred terms into uncorrelated ones of unit variance, on which the responses have the
     slopes `effects` (q, r). `design_effect` is how many rows of clustered data are worth one independent row.
+    `n_adjusted` further terms have been partialled out of both sides. With more responses than rows, the regression is
+    in the span of the rows, and the responses have `unseen` further directions, in which no row varies.
     """
 
     size: float
@@ -25,11 +28,20 @@ class Regression:
     effects: Floats
     whitener: Floats
     design_effect: float = 1.0
+    n_adjusted: int = 0
+    unseen: int = 0
 
     @classmethod
-    def of_covariance(cls, covariance: Floats, n_terms: int, size: float, design_effect: float = 1.0) -> "Regression":
-        """From the joint covariance of the terms, which come first, and the responses."""
-        whitener = inverse_root(covariance[:n_terms, :n_terms])
+    def of_covariance(
+        cls, covariance: Floats, n_terms: int, size: float, design_effect: float = 1.0, adjusted: Sequence[int] = ()
+    ) -> "Regression":
+        """From the joint covariance of the terms, which come first, and the responses.
+
+        The first whitened terms span those at the positions `adjusted`.
+        """
+        order = [*adjusted, *(j for j in range(n_terms) if j not in adjusted)]
+        whitener = np.empty((n_terms, n_terms))
+        whitener[:, order] = inverse_root(covariance[np.ix_(order, order)])
         effects = whitener @ covariance[:n_terms, n_terms:]
         return cls(size, covariance[n_terms:, n_terms:].copy(), effects, whitener, design_effect)
 
@@ -47,12 +59,21 @@ class Regression:
 
     @property
     def residual_df(self) -> float:
-        return self.size - 1 - self.n_terms
+        return self.total_df - self.n_terms
 
     @property
-    def free_rows(self) -> int:
-        """The rows that the slopes leave for estimating the errors' mean and variance."""
-        return round(self.size) - self.n_terms
+    def total_df(self) -> float:
+        return self.size - 1 - self.n_adjusted
+
+    @property
+    def slopes(self) -> Floats:
+        """Least squares' coefficients (q, r)."""
+        return self.whitener.T @ self.effects
+
+    @property
+    def unwhitener(self) -> Floats:
+        """What turns slopes into effects."""
+        return np.asarray(np.linalg.inv(self.whitener.T))
 
     @property
     def fitted(self) -> Floats:
@@ -65,6 +86,15 @@ class Regression:
     def within(self, frame: Floats) -> "Regression":
         """The regression of the combinations of responses in the columns of `frame`."""
         return replace(self, total=frame.T @ self.total @ frame, effects=self.effects @ frame)
+
+    def partial(self, adjusted: Sequence[int]) -> "Regression":
+        """What is left after removing the terms that were `adjusted` in `of_covariance`."""
+        if not (a := len(adjusted)):
+            return self
+        total, whitener = self.total - self.effects[:a].T @ self.effects[:a], np.delete(self.whitener[a:], adjusted, 1)
+        # A response that is one of those terms, as a baseline may be, keeps a trace of variance.
+        np.fill_diagonal(total, np.diag(total) + 10 * LEAST_UNEXPLAINED * np.diag(self.total))
+        return replace(self, total=total, effects=self.effects[a:], whitener=whitener, n_adjusted=a)
 
     def canonical(self) -> tuple[Floats, Floats]:
         """The min(q, r) squared canonical correlations, largest first, and the responses' weights as columns."""
@@ -96,15 +126,19 @@ class Span:
     def dimension(self) -> int:
         return len(self.components)
 
-    def on_principal_axes(self, regression: Regression) -> "Span":
+    def on_principal_axes(self, effects: Floats) -> "Span":
         """The same span, with the component whose mean varies most first."""
-        signal = regression.effects @ self.weights.T
+        signal = effects @ self.weights.T
         turn = eigen_descending(signal.T @ signal)[1].T
         return replace(self, components=turn @ self.components, weights=turn @ self.weights)
 
-    def reduce(self, slopes: Floats) -> Floats:
-        """The part of `slopes` (q, r) that the scores carry."""
-        return slopes @ self.weights.T @ self.components
+    def within(self, frame: Floats) -> "Span":
+        """The span in the coordinates of the columns of `frame`."""
+        return replace(self, components=self.components @ frame, weights=self.weights @ frame)
+
+    def reduce(self, effects: Floats, n_adjusted: int = 0) -> Floats:
+        """The part of `effects` (q, r) that the scores carry. The first `n_adjusted` rows stay as they are."""
+        return np.vstack([effects[:n_adjusted], effects[n_adjusted:] @ self.weights.T @ self.components])
 
 
 def floored_residual(residual: Floats, total: Floats) -> Floats:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from indexspan.models.reduction.dimension import wilks_p_value
+from indexspan.models.reduction.heteroscedasticity import SubsampleTerms
 from indexspan.models.reduction.regression import LEAST_UNEXPLAINED, floored_residual, inverse_root
-from indexspan.models.reduction.unevenness import Witnesses
 from indexspan.numerics.arrays import Floats
 
 # A candidate that the terms in use explain this well adds nothing that can be estimated.
@@ -15,18 +15,18 @@ _ROWS_FOR_A_TERM = 4
 
 
 @dataclass(frozen=True)
-class Candidates:
+class CandidateTerms:
     """The joint covariance of the terms and then the responses, from `size` rows.
 
     The evidence for each term is divided by its `caution`, and by the `design_effect` of clustering or,
-    if that is more, by the effect of unequal errors that the `witnesses` show.
+    if that is more, by the effect of heteroscedasticity that the `subsample` shows.
     """
 
     covariance: Floats
     caution: Floats
     size: float
     design_effect: float
-    witnesses: Witnesses | None
+    subsample: SubsampleTerms | None
 
     @property
     def n_terms(self) -> int:
@@ -53,7 +53,7 @@ class Candidates:
             shares = np.minimum((gains**2).sum(axis=1) / variances[new], 1 - LEAST_UNEXPLAINED)
             plain = -np.log1p(-shares)
             log_ratios, checked = plain / (self.caution[new] * self.design_effect), set()
-            # Unequal errors can only weaken a term, so only the best so far needs to be checked for them.
+            # Heteroscedasticity can only weaken a term, so only the best so far needs to be checked for it.
             while True:
                 best = int(np.argmax(log_ratios >= (1 - 1e-9) * log_ratios.max()))
                 p_value = wilks_p_value(log_ratios[best], frame.shape[1], 1, self.size - 2 - len(used))
@@ -68,11 +68,11 @@ class Candidates:
         return used
 
     def _inflation(self, used: list[int], responses: Floats) -> float:
-        """The effect of unequal errors on the last term's slope, for a combination of the `responses`."""
-        if self.witnesses is None:
+        """The effect of heteroscedasticity on the last term's slope, for a combination of the `responses`."""
+        if self.subsample is None:
             return 1.0
         root = inverse_root(self.covariance[np.ix_(used, used)])
-        residuals = self.witnesses.residuals(used, root, root @ self.covariance[used, self.n_terms :], self.size)
+        residuals = self.subsample.residuals(used, root, root @ self.covariance[used, self.n_terms :], self.size)
         return residuals.inflation(np.eye(len(used))[-1], responses)
 
     def _has_room(self, n_used: int, n_responses: int, least: int) -> bool:

@@ -1,6 +1,7 @@
-"""Standard errors, prediction intervals and likelihoods of a fitted reduction, from its moments alone."""
+"""Standard errors, prediction intervals and likelihoods of a fitted reduction, from its record alone."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -10,80 +11,139 @@ from indexspan.errors import require_number
 from indexspan.inference.estimates import HypothesisTest
 from indexspan.models.reduction.charts import Charts, information, posterior_tilts
 from indexspan.models.reduction.envelope import envelope_path
-from indexspan.models.reduction.fit import Reduction, estimate_span
+from indexspan.models.reduction.fit import estimate_span, model_covariance
+from indexspan.models.reduction.information import error_df, sandwich
+from indexspan.models.reduction.regression import Regression
+from indexspan.models.reduction.result import Reduction
+from indexspan.models.reduction.sampling import classical_variances
+from indexspan.models.reduction.unstructured import free_candidates
 from indexspan.numerics.arrays import Floats
+from indexspan.numerics.subspaces import quadratic_forms
 
 _SIMULATIONS = 300
 _FLAT = 1e-12
 
 
+@dataclass(frozen=True)
+class _Grid:
+    """Combinations of coefficients: each row of `loads` (a, q), on the whitened terms, with each row of `responses`
+    (c, k), in the frame. Without `responses`, they are the frame's own."""
+
+    loads: Floats
+    responses: Floats | None
+
+    def across(self, columns: Floats) -> Floats:
+        return columns if self.responses is None else self.responses @ columns
+
+    def classical(self, whole: Regression, n_terms: int | None = None) -> Floats:
+        """Least squares' variances (a, c) times the residual degrees of freedom, or the first terms' part of them."""
+        errors = np.diag(whole.residual) if self.responses is None else quadratic_forms(self.responses, whole.residual)
+        return np.outer((self.loads[:, :n_terms] ** 2).sum(axis=1), np.maximum(errors, 0))
+
+
 def slope_errors(fit: Reduction, seed: int) -> Floats:
-    """The standard errors (2, q, r) of the reduced model's coefficients and of least squares'."""
-    regression, span = fit.regression, fit.span
-    plain = np.outer((regression.whitener**2).sum(axis=0), fit.variances(regression.residual))
-    if span.dimension in (0, regression.n_responses):
-        reduced = plain * (span.dimension > 0)
-    elif fit.hypotheses is not None:
-        reduced = _mixture_variances(fit)
-    elif fit.settings.method in ("envelope", "upfrr"):
-        reduced = _asymptotic_variances(fit, span.components.T, span.weights.T, fit.settings.method == "envelope")
+    """The standard errors (2, q, r) of the fit's `estimates`, and of least squares'."""
+    sampling = fit.sampling
+    plain = classical_variances(fit) * (1 if sampling.inflation is None else sampling.inflation)
+    own = plain * _gain(fit, _Grid(fit.least_squares.whitener.T, fit.frame), seed)
+    return np.sqrt(np.maximum([own, plain], 0)) * (1 if sampling.widening is None else sampling.widening)
+
+
+def slope_df(fit: Reduction) -> Floats:
+    """The coefficients' degrees of freedom (q, r), with 0 for one that has no interval."""
+    df = round(fit.size) - 1.0 - len(fit.term_mean) if fit.sampling.df is None else fit.sampling.df
+    return np.broadcast_to(df, fit.coefficients.shape)
+
+
+def contrast_errors(fit: Reduction, terms: Floats, responses: Floats, seed: int) -> tuple[Floats, Floats]:
+    """The standard errors and degrees of freedom (a, c) of `terms` (a, q) @ `estimates` @ `responses`.T (r, c)."""
+    whole, sampling, within = fit.least_squares, fit.sampling, fit.into_frame(responses)
+    grid = _Grid(terms @ whole.whitener.T, within)
+    # Rounding leaves specks on the terms that a contrast does not involve.
+    sizes = np.abs(terms) * np.linalg.norm(whole.whitener, axis=0)
+    involved = sizes > 1e-7 * sizes.max(axis=1, keepdims=True), responses != 0
+
+    def most(values: Floats | None) -> Floats:
+        """The largest among the coefficients that each combination involves."""
+        cells = np.broadcast_to(1.0 if values is None else values, fit.coefficients.shape)
+        by_term = np.array([cells[used].max(axis=0, initial=-np.inf) for used in involved[0]])
+        return np.array([by_term[:, used].max(axis=1) for used in involved[1]]).T
+
+    if sampling.covariance is not None:
+        variances = np.diag(sandwich(sampling.covariance, terms, within)).reshape(len(terms), -1)
     else:
-        reduced = _simulated_variances(fit, seed)
-    inflation = 1.0 if fit.spreads is None else fit.spreads.inflation
-    return np.sqrt(np.maximum([reduced, plain], 0) * inflation / regression.residual_df)
+        clustered = np.where((involved[1].sum(axis=1) > 1) | (sampling.df is None), fit.design_effect, 0)
+        variances = grid.classical(whole) / whole.residual_df * np.maximum(most(sampling.inflation), clustered)
+    errors = np.sqrt(np.maximum(variances * _gain(fit, grid, seed), 0)) * np.maximum(most(sampling.widening), 1)
+    return errors, -most(-slope_df(fit))
 
 
 def prediction_margins(fit: Reduction, x: Floats, terms: Floats, level: float) -> Floats:
     """The half-widths (m, r) of each response's prediction interval at rows x, whose centred `terms` are (m, q)."""
     require_number("level", level, 0, 1)
-    regression = fit.regression
-    has_slopes = fit.span.dimension > 0
-    leverage = ((terms @ regression.whitener.T) ** 2).sum(axis=1) * has_slopes
-    df = regression.residual_df if has_slopes else regression.size - 1
-    inflation = (regression.size + regression.design_effect * (1 + leverage)) / df
-    quantile = special.stdtrit(df, (1 + level) / 2)
-    spread = 1.0 if fit.spreads is None else fit.spreads.spread(fit.basis.standardise(x))
-    return quantile * spread * np.sqrt(np.outer(inflation, np.maximum(fit.variances(fit.error_covariance), 0)))
+    whole, shares, spread = fit.least_squares, fit.shares_seen, fit.sampling.spread
+    n_fitted = (
+        whole.n_terms if fit.dimension or np.delete(fit.coefficients, fit.adjusted, 0).any() else len(fit.adjusted)
+    )
+    leverage = ((terms @ whole.whitener[:n_fitted].T) ** 2).sum(axis=1, keepdims=True) + 0 * terms[:, :1]
+    df = np.maximum(shares * fit.size - 1 - n_fitted, 1)
+    inflation = (fit.size * (1 if fit.imputed else shares) + fit.design_effect * (1 + leverage)) / df
+    variances = inflation * np.maximum(fit.variances(fit.error_covariance), 0)
+    quantiles = special.stdtrit(df if fit.n_seen is not None else df[0], (1 + level) / 2)
+    return quantiles * (1.0 if spread is None else spread(fit.basis.standardise(x))) * np.sqrt(variances)
 
 
 def log_likelihood(fit: Reduction) -> float:
     """The normal log-likelihood of the fitted mean at the best error covariance; NaN where that is singular."""
-    if fit.singular:
-        return np.nan
-    regression, covariance = fit.regression, fit.error_covariance
-    if np.array_equal(fit.span.components, fit.span.weights):
-        # These methods also set the covariance between the span and its complement to zero.
-        within = fit.span.components.T @ fit.span.components
-        across = np.eye(len(within)) - within
-        covariance = within @ covariance @ within + across @ covariance @ across
-    log_det = np.linalg.slogdet(covariance)[1]
-    return float(-regression.size / 2 * (log_det + regression.n_responses * (1 + np.log(2 * np.pi))))
+    if fit.singular or fit.n_seen is not None:
+        return np.nan if fit.observed_log_likelihood is None else fit.observed_log_likelihood
+    covariance = model_covariance(fit)
+    return float(-fit.size / 2 * (np.linalg.slogdet(covariance)[1] + len(covariance) * (1 + np.log(2 * np.pi))))
 
 
 def block_structure_test(fit: Reduction) -> HypothesisTest:
     """The likelihood ratio of the envelope to UPFRR at the fitted dimension, with Bartlett's correction."""
     null = "the errors within the span are uncorrelated with those across it"
-    regression, d = fit.regression, fit.span.dimension
+    regression, d = fit.regression, fit.dimension
     r = regression.n_responses
     if d in (0, r) or d > regression.n_terms or fit.singular:
         cause = "the residual covariance is singular" if fit.singular else f"a dimension of {d} leaves nothing to test"
         return HypothesisTest(null, reason=cause)
     _, blocks = next(islice(envelope_path(regression), d - 1, None))
     free = np.log1p(-regression.canonical()[0][:d]).sum()
-    size = (regression.residual_df - (r + 1) / 2) / regression.design_effect
+    size = (regression.residual_df - (r + 1) / 2) / float(
+        fit.tests.inflation.min() if fit.n_seen is not None else fit.design_effect
+    )
     return HypothesisTest.chi_squared(null, max(size * (blocks - free), 0), d * (r - d))
 
 
-def _variances(loadings: Floats, covariance: Floats) -> Floats:
-    return np.einsum("ij,ij->i", loadings @ covariance, loadings)
+def _gain(fit: Reduction, grid: _Grid, seed: int) -> Floats | float:
+    """The variances (a, c) under what the fit assumes, over least squares'."""
+    whole, a = fit.least_squares, len(fit.adjusted)
+    if fit.assumes == "nothing" or fit.dimension == whole.n_responses:
+        return 1.0
+    plain, reduced = grid.classical(whole), replace(grid, loads=grid.loads[:, a:])
+    is_asymptotic = fit.candidates is not None or fit.settings.method in ("envelope", "upfrr")
+    if fit.dimension == 0:
+        own = grid.classical(whole, a)
+    elif fit.sampling.covariance is not None:
+        own, plain = _simulated_variances(fit, grid, seed)
+    elif not is_asymptotic:
+        own = _simulated_variances(fit, grid, seed)[0]
+    elif fit.candidates is not None:
+        own = grid.classical(whole, a) + _mixture_variances(fit, reduced)
+    else:
+        span, blocks = fit.span, fit.settings.method == "envelope"
+        own = _asymptotic_variances(fit.regression, reduced, span.components.T, span.weights.T, blocks)
+        own += grid.classical(whole, a)
+    return np.divide(own, plain, out=np.zeros_like(plain), where=plain > 0)
 
 
 def _asymptotic_variances(
-    fit: Reduction, basis: Floats, scoring: Floats, blocks: bool, optimism: float = 1.0
+    regression: Regression, grid: _Grid, basis: Floats, scoring: Floats, blocks: bool, optimism: float = 1.0
 ) -> Floats:
-    """n times the coefficients' variances (q, r): that of the scores' slopes, plus that from tilting the span."""
-    regression, d = fit.regression, basis.shape[1]
-    effects = regression.effects @ scoring
+    """n times the variances (a, c): that of the scores' slopes, plus that from tilting the span."""
+    effects, d = regression.effects @ scoring, basis.shape[1]
     missed = regression.effects - effects @ basis.T
     errors = regression.residual + missed.T @ missed
     charts = Charts.about(basis[None], errors)
@@ -93,45 +153,65 @@ def _asymptotic_variances(
     tilts = posterior_tilts(tilts, _FLAT)
     axes = charts.axes[0, :, d:]
     # A tilt along the span changes the slopes that go with it, not the coefficients.
-    axes = fit.frame @ (axes - basis @ (scoring.T @ axes))
-    slopes = regression.whitener.T @ effects
-    within = optimism * _variances(fit.frame @ basis, scoring.T @ errors @ scoring)
+    axes = grid.across(axes - basis @ (scoring.T @ axes))
+    slopes = grid.loads @ effects
+    within = optimism * quadratic_forms(grid.across(basis), scoring.T @ errors @ scoring)
     across = np.einsum("ki,lij,kj->kl", slopes, tilts, slopes) @ (axes**2).T
-    return np.outer((regression.whitener**2).sum(axis=0), within) + across
+    return np.outer((grid.loads**2).sum(axis=1), within) + across
 
 
-def _mixture_variances(fit: Reduction) -> Floats:
-    """The variances within each hypothesis and between them."""
-    mixture, regression = fit.hypotheses, fit.regression
-    assert mixture is not None
-    plain, slopes = regression.whitener.T @ regression.effects, fit.slopes
-    total = np.zeros_like(slopes)
+def _mixture_variances(fit: Reduction, grid: _Grid) -> Floats:
+    """n times the variances within each candidate model and between them."""
+    assert fit.candidates is not None
+    mixture, regression = fit.candidates if fit.frame is None else fit.candidates.mapped(fit.frame.T), fit.regression
+    effects, total = regression.effects, np.zeros(1)
+    centre = fit.span.reduce(effects) if fit.assumes == "model" else mixture.mean_effects(effects)
     for j in np.flatnonzero(mixture.probabilities > 1e-4):
-        basis, scoring = mixture.bases[j], mixture.scorings[j]
-        between = regression.size * (plain @ scoring @ basis.T @ fit.frame.T - slopes) ** 2
-        total += mixture.probabilities[j] * (
-            _asymptotic_variances(fit, basis, scoring, "blocks" in mixture.structures[j], mixture.optimism[j]) + between
-        )
+        basis, scoring, blocks = mixture.bases[j], mixture.scorings[j], "blocks" in mixture.structures[j]
+        between = fit.size * grid.across((grid.loads @ (effects @ scoring @ basis.T - centre)).T).T ** 2
+        within = _asymptotic_variances(regression, grid, basis, scoring, blocks, mixture.optimism[j])
+        total = total + mixture.probabilities[j] * (within + between)
     return total
 
 
-def _simulated_variances(fit: Reduction, seed: int) -> Floats:
-    """For methods that maximise no likelihood: refit moments drawn from a normal model."""
-    regression, random = fit.regression, np.random.default_rng(seed)
-    scales = np.sqrt(np.diag(regression.total))
-    values, vectors = np.linalg.eigh(regression.residual / np.outer(scales, scales))
-    root = (vectors * np.sqrt(np.maximum(values, 0) / regression.size)) @ vectors.T * scales
-    # Yoo–Cook's span is consistent whatever the errors, and the noise in the dropped dimensions would distract it.
-    mean = fit.span.reduce(regression.effects) if fit.settings.method == "yoo-cook" else regression.effects
-    k = regression.n_responses
-    freedoms = regression.residual_df - np.arange(min(k, int(regression.residual_df)))
-    draws = []
+def _simulated_variances(fit: Reduction, grid: _Grid, seed: int) -> Floats:
+    """n times the variances (2, a, c) with the reduction and without, from refits to moments drawn at random."""
+    a, draws = len(fit.adjusted), []
+    for effects, regression in _draw_moments(fit, np.random.default_rng(seed)):
+        if fit.assumes == "dimension":
+            reduced = np.vstack([effects[:a], free_candidates(regression, fit.dimension).mean_effects(effects[a:])])
+        else:
+            reduced = estimate_span(regression, fit.settings, fit.dimension)[0].reduce(effects, a)
+        draws.append(grid.loads @ np.stack([reduced, effects]))
+    by_term = np.moveaxis(np.array(draws), 0, -1)
+    return fit.size * np.array([[np.var(grid.across(term), axis=1, ddof=1) for term in side] for side in by_term])
+
+
+def _draw_moments(fit: Reduction, random: np.random.Generator) -> Iterator[tuple[Floats, Regression]]:
+    """The effects (q, k) of all the terms, and the partial regression, under a normal model."""
+    whole, a, covariance = fit.least_squares, len(fit.adjusted), fit.sampling.covariance
+    k, root, df = whole.n_responses, _root(whole.residual, np.diag(whole.total)) / np.sqrt(fit.size), whole.residual_df
+    # These spans are consistent whatever the errors, and the noise in the dropped dimensions would distract them.
+    is_free = fit.settings.method in ("yoo-cook", "upfrr", "adaptive")
+    mean, errors_root = fit.span.reduce(whole.effects, a) if is_free else whole.effects, root
+    if covariance is not None:
+        covariance = sandwich(covariance, whole.unwhitener, np.eye(k))
+        root = _root(covariance, np.tile(np.diag(whole.total), whole.n_terms))
+        df = max(error_df(fit.size, whole.n_terms, fit.shares_seen) / fit.design_effect, min(k + 2, df))
+        errors_root = errors_root * np.sqrt(whole.residual_df / df)
+    freedoms = df - np.arange(min(k, int(df)))
     for _ in range(_SIMULATIONS):
         # Bartlett's triangular factor of a Wishart matrix.
         noise = np.triu(random.standard_normal((len(freedoms), k)), 1)
         np.fill_diagonal(noise, np.sqrt(random.chisquare(freedoms)))
-        effects, errors = mean + random.standard_normal(mean.shape) @ root, noise @ root
-        drawn = replace(regression, effects=effects, total=effects.T @ effects + errors.T @ errors)
-        span = estimate_span(drawn, fit.settings, fit.span.dimension)[0]
-        draws.append(regression.whitener.T @ span.reduce(effects) @ fit.frame.T)
-    return regression.size * np.var(draws, axis=0, ddof=1)
+        shifts = random.standard_normal(mean.shape).reshape(-1, len(root)) @ root
+        effects, errors = mean + shifts.reshape(mean.shape), noise @ errors_root
+        total = effects[a:].T @ effects[a:] + errors.T @ errors
+        yield effects, replace(fit.regression, effects=effects[a:], total=total)
+
+
+def _root(covariance: Floats, sizes: Floats) -> Floats:
+    """R with RᵀR the `covariance`, found in units whose squares are `sizes`."""
+    scales = np.sqrt(sizes)
+    values, vectors = np.linalg.eigh(covariance / np.outer(scales, scales))
+    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T * scales

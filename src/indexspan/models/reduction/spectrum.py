@@ -25,7 +25,7 @@ _ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
-class Spread:
+class Spectrum:
     """For m covariances of order k: the log `evidence` (m,), and the posterior's eigenvalues `values` (m, k).
 
     Without spikes, the posterior would be `factor` (m,) times the sum of the sample covariance and `ridge` (m,).
@@ -37,7 +37,7 @@ class Spread:
     factor: Floats
 
     @classmethod
-    def of_eigenvalues(cls, values: Floats, size: float) -> "Spread":
+    def of_eigenvalues(cls, values: Floats, size: float) -> "Spectrum":
         """From ascending positive eigenvalues (m, k). The evidence omits the log 2π terms that all models share."""
         posterior, scalars = np.zeros_like(values), np.zeros((3, len(values)))
         _weigh(np.ascontiguousarray(values), float(size), posterior, scalars)
@@ -59,17 +59,20 @@ def parameter_cost(size: float) -> float:
 
 
 @compiled
-def _best_ridge(values: Floats, share: float) -> float:
-    """The κ at which the mean of κ/(value + κ) is `share`, by Newton's method from below."""
-    ridge = 0.0
+def _best_ridge(values: Floats, copies: int, share: float) -> float:
+    """The κ at which the mean of κ/(value + κ) is `share`, by Newton's method from below.
+
+    Here and below, the least of the `values` has `copies` more, so that many zeros cost no more than one.
+    """
+    ridge, least = 0.0, values[0]
     for _ in range(200):
-        level, slope = 0.0, 0.0
+        level, slope = copies * least / (least + ridge), copies * least / (least + ridge) / (least + ridge)
         for value in values:
             inverse = 1 / (value + ridge)
             level += value * inverse
             slope += value * inverse * inverse
         # Newton on the reciprocal of the level is exact for equal values.
-        step = level * (level / ((1 - share) * len(values)) - 1) / slope
+        step = level * (level / ((1 - share) * (len(values) + copies)) - 1) / slope
         ridge += step
         if step <= 1e-6 * ridge:
             break
@@ -77,15 +80,32 @@ def _best_ridge(values: Floats, share: float) -> float:
 
 
 @compiled
-def _bulk_evidence(values: Floats, size: float, freedom: float) -> tuple[float, float]:
+def _bulk_evidence(values: Floats, copies: int, size: float, freedom: float) -> tuple[float, float]:
     """The inverse Wishart evidence, with Laplace's integral over its scale, and the ridge at that scale."""
-    k, share = len(values), freedom / (freedom + size)
-    ridge = _best_ridge(values, share)
+    k, share = len(values) + copies, freedom / (freedom + size)
+    ridge = _best_ridge(values, copies, share)
     evidence = -math.log(LOG_VARIANCE_RANGE) - math.log(k * size * share / (4 * math.pi)) / 2
-    for j in range(k):
-        evidence += math.lgamma((size + freedom - j) / 2) - math.lgamma((freedom - j) / 2)
-        evidence -= (size * math.log(size * ridge / 2) + (size + freedom) * math.log1p(values[j] / ridge)) / 2
+    logs = copies * math.log1p(values[0] / ridge)
+    for value in values:
+        logs += math.log1p(value / ridge)
+    evidence += (
+        _log_gamma_ratio(k, size, freedom) - (k * size * math.log(size * ridge / 2) + (size + freedom) * logs) / 2
+    )
     return evidence, ridge
+
+
+@compiled
+def _log_gamma_ratio(k: int, size: float, freedom: float) -> float:
+    """The log of Γₖ((freedom + size)/2) over Γₖ(freedom/2). The product telescopes where k is the larger."""
+    total = 0.0
+    if k <= size + 1:
+        for j in range(k):
+            total += math.lgamma((size + freedom - j) / 2) - math.lgamma((freedom - j) / 2)
+        return total
+    for i in range(math.ceil(size)):
+        top = freedom + i + 1
+        total += min(size - i, 1.0) * (math.lgamma(top / 2) - math.lgamma((top - k) / 2))
+    return total
 
 
 @compiled
@@ -104,17 +124,17 @@ def _with_full_rank(values: Floats, zeros: int, size: float) -> Floats:
 
 
 @compiled
-def _spike_evidence(values: Floats, j: int, size: float) -> float:
+def _spike_evidence(values: Floats, copies: int, j: int, size: float) -> float:
     """Laplace's integral over eigenvalue j and over its direction among the smaller ones."""
     evidence = -size * (math.log(values[j]) + 1) / 2 - math.log(LOG_VARIANCE_RANGE) - math.log(size / (4 * math.pi)) / 2
-    mean = 0.0
-    for i in range(j):
-        mean += values[i] / j
+    smaller = j + copies
+    mean = (values[:j].sum() + copies * values[0]) / smaller
     # With few rows, the smaller eigenvalues spread far beyond the true ones, and their mean is a better guide.
-    doubt = j / (j + size)
+    doubt = smaller / (smaller + size)
     for i in range(j):
         ratio = values[j] / ((1 - doubt) * values[i] + doubt * mean)
-        evidence -= math.log1p(size * (ratio + 1 / ratio - 2) * math.e / (j + 1)) / 2
+        cost = math.log1p(size * (ratio + 1 / ratio - 2) * math.e / (smaller + 1)) / 2
+        evidence -= cost if i else (1 + copies) * cost
     return evidence
 
 
@@ -126,7 +146,7 @@ def _log_spike_prior(spikes: int) -> float:
 
 @compiled
 def _weigh(values: Floats, size: float, posterior: Floats, scalars: Floats) -> None:
-    """Fill in `Spread`'s values, and its evidence, ridge and factor as the rows of `scalars`."""
+    """Fill in `Spectrum`'s values, and its evidence, ridge and factor as the rows of `scalars`."""
     m, k = values.shape
     logs, ridges = np.empty((len(_SPIKES), len(_PRIOR))), np.empty((len(_SPIKES), len(_PRIOR)))
     for row in range(m):
@@ -134,15 +154,17 @@ def _weigh(values: Floats, size: float, posterior: Floats, scalars: Floats) -> N
         zeros = np.searchsorted(values[row], _ROUNDING * values[row, -1])
         # A rank far below the number of rows is the data's own.
         zeros = zeros if 2 * (k - zeros) > size else 0
+        copies = max(zeros - math.ceil(size) - 1, 0)
+        distinct = values[row, copies:]
         for spikes in _SPIKES:
             if spikes >= k or (spikes and 3 * spikes > size):
                 break
             while bulk > k - spikes:
                 bulk -= 1
-                spiked += _spike_evidence(values[row], bulk, size)
-            rest = _with_full_rank(values[row, :bulk], zeros, size)
+                spiked += _spike_evidence(distinct, copies, bulk - copies, size)
+            rest = _with_full_rank(distinct[: bulk - copies], zeros - copies, size)
             for g in range(len(_PRIOR)):
-                evidence, ridges[n_tried, g] = _bulk_evidence(rest, size, _FREEDOMS[g] * bulk)
+                evidence, ridges[n_tried, g] = _bulk_evidence(rest, copies, size, _FREEDOMS[g] * bulk)
                 logs[n_tried, g] = evidence + spiked + math.log(_PRIOR[g]) + _log_spike_prior(spikes)
                 top = max(top, logs[n_tried, g])
             plain_top = plain_top if spikes else top

@@ -1,6 +1,6 @@
 """Candidate spans, each scored under one structure of the error covariance."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _TEMPERATURE = 1.4
 
 
 @dataclass(frozen=True)
-class Hypotheses:
+class CandidateModels:
     """m candidates: orthonormal `bases` (m, r, d), and `scorings` (m, r, d) whose columns are their weights.
 
     `log_odds` (m,) is the log posterior up to a constant, and `risks` (m,) the expected sum of squared sines between
@@ -39,9 +39,23 @@ class Hypotheses:
             totals[name] += probability
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
-    def join(self, other: "Hypotheses") -> "Hypotheses":
+    def join(self, other: "CandidateModels") -> "CandidateModels":
         arrays = (np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)[1:])
-        return Hypotheses(self.structures + other.structures, *arrays)
+        return CandidateModels(self.structures + other.structures, *arrays)
+
+    def free(self) -> "CandidateModels":
+        """Those that assume nothing of the errors but shrink their covariance."""
+        kept = [j for j, name in enumerate(self.structures) if "blocks" not in name]
+        arrays = (getattr(self, f.name)[kept] for f in fields(self)[1:])
+        return CandidateModels(tuple(self.structures[j] for j in kept), *arrays)
+
+    def mapped(self, frame: Floats) -> "CandidateModels":
+        """With their bases and scorings multiplied by `frame`."""
+        return replace(self, bases=frame @ self.bases, scorings=frame @ self.scorings)
+
+    def mean_effects(self, effects: Floats) -> Floats:
+        """The average over the candidates of the part of `effects` (q, r) that each keeps."""
+        return np.einsum("m,mqr->qr", self.probabilities, effects @ self.scorings @ self.bases.mT)
 
 
 def tempered(evidence: Floats, regression: Regression, score_noise: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from indexspan.models.reduction.charts import positive
-from indexspan.models.reduction.spread import Spread, parameter_cost
+from indexspan.models.reduction.spectrum import Spectrum, parameter_cost
 from indexspan.numerics.arrays import Floats, Ints
 
 _MOST_CORRELATION = 1 - 1e-6
@@ -14,7 +14,7 @@ def pattern_evidence(correlations: Floats, size: float) -> float:
     r = len(correlations)
     whiten = np.stack([_serial_whitener(correlations), _exchangeable_whitener(correlations)])
     innovations = positive(np.asarray(np.linalg.eigvalsh(whiten @ correlations @ whiten.mT)))
-    evidence = Spread.of_eigenvalues(innovations, size).evidence + size * np.linalg.slogdet(whiten)[1]
+    evidence = Spectrum.of_eigenvalues(innovations, size).evidence + size * np.linalg.slogdet(whiten)[1]
     # The serial strength rests on all r − 1 links, and its tree is one of r^(r − 2).
     costs = [parameter_cost(2 * size * (r - 1)) + (r - 2) * np.log(r), parameter_cost(size)]
     return float(np.logaddexp(*(evidence - costs)))

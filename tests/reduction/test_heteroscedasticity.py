@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import indexspan as ix
-from indexspan.models.reduction.kept_rows import KeptRows
+from indexspan.models.reduction.subsample import Subsample
 from indexspan.studies.designs import yoo2021
 from validation.reduction_designs import Design
 
@@ -62,8 +62,8 @@ def test_chunks_in_any_order_keep_the_same_rows():
 
 def test_kept_rows_are_bounded_and_repeats_become_weights():
     data, counts = draw(30_000, "even"), np.arange(30_000) % 3 + 1
-    repeated = KeptRows.of_rows(data.x.repeat(counts, axis=0), data.y.repeat(counts, axis=0))
-    weighted = KeptRows.of_rows(data.x, data.y, counts.astype(float))
+    repeated = Subsample.of_rows(data.x.repeat(counts, axis=0), data.y.repeat(counts, axis=0))
+    weighted = Subsample.of_rows(data.x, data.y, None, counts.astype(float))
     assert len(weighted.x) == 10_000
     assert_array_equal(repeated.x, weighted.x)
     assert_array_equal(repeated.weights, weighted.weights)
