@@ -38,6 +38,7 @@ nav:
   - Keys of a saved model:
       - Schema: format/schema.md
       - Single index: format/single-index.md
+      - Average derivatives: format/average-derivatives.md
       - Response reduction: format/reduction.md
       - Reduced index: format/reduced-index.md
 

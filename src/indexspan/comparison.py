@@ -10,12 +10,12 @@ from sklearn.base import clone
 
 from indexspan.errors import InputError, quote_names, require_count, require_seed
 from indexspan.estimator import Estimator
+from indexspan.index.normalisation import Normalisation
+from indexspan.index.preparation import prepare
+from indexspan.index.rows import in_blocks
 from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Sample
 from indexspan.models.single_index.model import IndexModel
-from indexspan.models.single_index.normalisation import Normalisation
-from indexspan.models.single_index.rows import in_blocks
-from indexspan.models.single_index.whitening import prepare
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.fingerprints import fingerprints
 from indexspan.numerics.pair_layout import shuffle_by_content
@@ -180,10 +180,12 @@ def _cross_validate(entries: Sequence[_Entry], y: Floats, folds: Ints) -> tuple[
 
 def _predict_held_out(entry: _Entry, held_out: np.ndarray) -> Floats:
     model = clone(entry.model).fit_sample(entry.sample.take(np.flatnonzero(~held_out)))
+    x, offset = entry.sample.x[held_out], entry.sample.offset
+    if isinstance(model, IndexModel):
+        return model.result_.fit.mean(x, None if offset is None else offset[held_out])
     # The held-out rows are encoded already, so the model is told to expect a plain array.
     model.restore_state(replace(model.schema_, design=None, by_name=False), model.result_)
-    x = entry.sample.x[held_out]
-    return model.predict_proba(x)[:, 1] if model.response_kind == "binary" else model.predict(x)
+    return model.predict(x)
 
 
 def _error_table(names: Sequence[str], losses: Floats, y: Floats, shares: Floats, units: Ints) -> Table:
@@ -226,22 +228,19 @@ def _on_one_scale(entries: Sequence[_Entry], normalize: str | int) -> tuple[dict
         sample, fit, schema = entry.sample, entry.model.result_.fit, entry.sample.schema
         rule = normalize if normalize in ("std", "unit") else _normalising_column(entry, normalize)
         covariance = prepare(in_blocks(sample.x, sample.y, sample.weights, None, 1), schema.predictors).covariance
-        normalisation, beta = Normalisation.named(rule, covariance), fit.coef * np.sign(fit.scale)
-        index = sample.x @ beta
+        index = sample.x @ entry.model._outcome.oriented
         reference = index - np.median(index) if reference is None else reference
-        beta *= 1 if np.sign(reference) @ np.sign(index - np.median(index)) >= 0 else -1
-        jacobian, columns = normalisation.jacobian(beta), fit.whitening.index_columns
-        in_index = jacobian[np.ix_(columns, columns)]
-        variances = np.diag(in_index @ fit.joint_cov[np.ix_(columns, columns)] @ in_index.T)
-        names, estimates = tuple(schema.predictors[j] for j in columns), beta[columns] * normalisation.scale(beta)
-        coefficients[entry.name] = Estimates(names, estimates, np.sqrt(np.maximum(variances, 0)))
+        sign = 1 if np.sign(reference) @ np.sign(index - np.median(index)) >= 0 else -1
+        coef, variances = entry.model._outcome.renormalised(Normalisation.named(rule, covariance), sign)
+        found = Estimates.supported(schema.predictors, coef, variances, fit.n_units)
+        coefficients[entry.name] = found.take(fit.index_columns)
     words = {"std": "each index has unit standard deviation", "unit": "the coefficients have unit length"}
     return coefficients, words[rule] if isinstance(rule, str) else f"the coefficient of {schema.predictors[rule]} is 1"
 
 
 def _normalising_column(entry: _Entry, normalize: str | int) -> int:
     positions = entry.sample.schema.positions(normalize, f'normalize ("std", "unit" or a column of {entry.name!r})')
-    if len(positions) != 1 or positions[0] not in entry.model.result_.fit.whitening.index_columns:
+    if len(positions) != 1 or positions[0] not in entry.model.result_.fit.index_columns:
         raise InputError(f"normalize={normalize!r} is not one column of the index of {entry.name!r}")
     return positions[0]
 

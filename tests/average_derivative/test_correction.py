@@ -47,8 +47,9 @@ def test_the_bootstrap_and_the_marginal_effects_use_the_corrected_direction(rng)
     table, errors = model.bootstrap(200), np.sqrt(np.diag(model.cov_))
     assert_allclose(table["std_error"], errors, rtol=0.2)
     assert np.all(np.abs((table["lower"] + table["upper"]) / 2 - model.coef_) < 0.6 * errors)
-    influence = model._training_with_influence("a test").influence @ model.result_.fit.whitening.matrix.T
-    assert_allclose(influence.T @ influence, model.cov_, rtol=1e-6)
+    influence = model._training_with_influence("a test").given_influence
+    jacobian = model._outcome.normalisation.jacobian(model.slope_)
+    assert_allclose(influence.T @ influence, jacobian @ model.slope_cov_ @ jacobian.T, rtol=1e-6)
 
 
 def test_the_classical_variance_is_larger_for_the_same_direction(rng):

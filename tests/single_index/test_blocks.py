@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import indexspan as ix
-from indexspan.models.single_index import rows
+from indexspan.index import rows
 
 
 @pytest.mark.parametrize("n_clusters", [6, 3000])

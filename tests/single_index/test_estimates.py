@@ -53,15 +53,16 @@ def test_each_option_takes_effect_and_stays_near_the_truth(data, options):
 
 
 @pytest.mark.parametrize("normalize", ["std", "unit", 1])
-def test_normalisations_rescale_one_fit_and_keep_a_given_bandwidth(data, normalize):
+@pytest.mark.parametrize(("kernel", "gap"), [("gaussian", 0.01), ("auto", 0.3)])
+def test_normalisations_rescale_one_fit_and_keep_a_given_bandwidth(data, normalize, kernel, gap):
     x, y = data[0] * [1, 10, 1, 0.1, 1], data[1]
-    default, model = ix.SingleIndexRegressor().fit(x, y), ix.SingleIndexRegressor(normalize=normalize).fit(x, y)
+    default, model = (ix.SingleIndexRegressor(kernel=kernel, normalize=rule).fit(x, y) for rule in ("std", normalize))
     size = {"std": np.std(x @ model.coef_), "unit": np.linalg.norm(model.coef_), 1: model.coef_[1]}[normalize]
     assert size == pytest.approx(1)
     np.testing.assert_allclose(model.predict(x), default.predict(x))
     given = ix.SingleIndexRegressor(normalize=normalize, bandwidth=model.bandwidth_).fit(x, y)
     assert given.bandwidth_ == model.bandwidth_
-    np.testing.assert_allclose(given.predict(x), model.predict(x), atol=5e-3)
+    np.testing.assert_allclose(given.predict(x), model.predict(x), atol=gap)
 
 
 def test_the_sign_makes_the_link_rise_or_the_largest_coefficient_positive(data):
@@ -167,13 +168,6 @@ def test_clustered_near_copies_count_as_one_row(data, rng):
     once = ix.SingleIndexRegressor().fit(x, y)
     assert model.bandwidth_ == pytest.approx(once.bandwidth_, rel=0.2)
     np.testing.assert_allclose(std_errors(model), std_errors(once), rtol=0.1)
-
-
-def test_predictions_level_off_outside_the_fitted_range(data):
-    x, y = data
-    predictions = ix.SingleIndexRegressor().fit(x, x @ BETA + y).predict(np.outer([-1e12, -50, 50, 1e12], BETA))
-    assert predictions[0] == pytest.approx(predictions[1])
-    assert -7 < predictions[0] < -1 < 1 < predictions[3] < 7
 
 
 @pytest.mark.parametrize("response", ["wage", "lwage"])

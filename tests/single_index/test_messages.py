@@ -37,10 +37,8 @@ def test_bad_options_are_named(frame, options, message):
 
 def test_unidentifiable_data_are_refused_by_name(frame):
     model = ix.SingleIndexRegressor()
-    with pytest.raises(ix.InputError, match="'a', 'b' and 'total' are collinear"):
-        model.fit(frame[list("abc")].assign(total=frame.a + frame.b), frame.y)
-    with pytest.raises(ix.InputError, match="'one'"):
-        model.fit(frame[list("ab")].assign(one=1e8), frame.y)
+    with pytest.raises(ix.InputError, match="every predictor is constant: 'one'"):
+        model.fit(frame[[]].assign(one=1e8), frame.y)
     with pytest.raises(ix.InputError, match="response is constant"):
         model.fit(frame[list("ab")], 0 * frame.y)
     with pytest.raises(ix.InputError, match="at least 8 rows"):

@@ -12,31 +12,38 @@ from indexspan.numerics.parallel import compiled
 class Curve:
     """Cubic Hermite interpolants that share at least two sorted `knots`; `values` and `slopes` are (knots, curves).
 
-    Beyond the knots a curve leaves with its last slope, and levels off within about `reach`.
+    Beyond the knots a curve leaves with its last slope. With a finite `reach`, it levels off within about that.
     """
 
     knots: Floats
     values: Floats
     slopes: Floats
-    reach: float
+    reach: float = np.inf
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
         """Every curve's values, (points, curves), and the first curve's slopes, (points,)."""
-        return _evaluate(self.knots, self.values, self.slopes, self.reach, points)
+        heights = np.empty((len(points), self.values.shape[1]))
+        return heights, self.evaluate_into(points, heights)
+
+    def evaluate_into(self, points: Floats, matrix: Floats) -> Floats:
+        """`evaluate`, with the values written into the last columns of a `matrix`."""
+        return _evaluate(self.knots, self.values, self.slopes, self.reach, points, matrix)
 
     def __call__(self, points: Floats) -> Floats:
         return self.evaluate(points)[0][:, 0]
 
-    def share_out(self, points: Floats, amounts: Floats) -> Floats:
-        """The total at each knot when each amount is shared between the knots on either side of its point."""
-        return _share_out(self.knots, points, amounts)
+    def combine(self, coef: Floats) -> "Curve":
+        """The one curve that is the sum of these, each times its coefficient."""
+        return Curve(self.knots, self.values @ coef[:, None], self.slopes @ coef[:, None], self.reach)
+
+    def rescaled(self, across: float, up: float = 1.0, shift: float = 0.0) -> "Curve":
+        """`shift` plus `up` times the curves, as functions of `across` times the variable."""
+        order = slice(None, None, 1 if across > 0 else -1)
+        knots, values, slopes = across * self.knots[order], up * self.values[order], self.slopes[order] * (up / across)
+        return Curve(knots, values + shift, slopes, self.reach * abs(across))
 
     def first(self) -> "Curve":
         return Curve(self.knots, self.values[:, :1].copy(), self.slopes[:, :1].copy(), self.reach)
-
-    def mirror(self) -> "Curve":
-        """The curves as functions of minus the variable."""
-        return Curve(-self.knots[::-1], self.values[::-1].copy(), -self.slopes[::-1], self.reach)
 
     def clip(self, low: Floats | float, high: Floats | float) -> "Curve":
         inside = (self.values > low) & (self.values < high)
@@ -44,62 +51,42 @@ class Curve:
 
 
 @compiled
-def _spacing(knots: Floats) -> tuple[int, float]:
-    """The knot at zero, and the number of knots to a unit there."""
-    centre = min(int(np.searchsorted(knots, 0.0)), len(knots) - 2)
-    return centre, 1 / (knots[centre + 1] - knots[centre])
-
-
-@compiled
-def _interval(knots: Floats, point: float, centre: int, density: float) -> int:
-    """Knots are evenly spaced around zero, out to the first gap, so a guess usually spares the bisection."""
-    left = int(min(max(centre + (point - knots[centre]) * density, 0), len(knots) - 2))
-    if not knots[left] <= point < knots[left + 1]:
-        left, right = 0, len(knots) - 1
-        while right - left > 1:
-            middle = (left + right) // 2
-            left, right = (middle, right) if knots[middle] <= point else (left, middle)
+def _interval(knots: Floats, point: float) -> int:
+    """Bisection, written so that it compiles without branches."""
+    left, size = 0, len(knots) - 1
+    while size > 1:
+        half = size >> 1
+        left += half * (knots[np.uint64(left + half)] <= point)
+        size -= half
     return left
 
 
 @compiled
-def _share_out(knots: Floats, points: Floats, amounts: Floats) -> Floats:
-    totals, (centre, density) = np.zeros(len(knots)), _spacing(knots)
-    for i in range(len(points)):
-        point = points[i] if points[i] > knots[0] else knots[0]
-        left = _interval(knots, point, centre, density)
-        share = min((point - knots[left]) / (knots[left + 1] - knots[left]), 1.0)
-        totals[left] += amounts[i] * (1 - share)
-        totals[left + 1] += amounts[i] * share
-    return totals
-
-
-@compiled
-def _evaluate(knots: Floats, values: Floats, slopes: Floats, reach: float, points: Floats) -> tuple[Floats, Floats]:
-    heights, first_slopes = np.empty((len(points), values.shape[1])), np.empty(len(points))
-    last = len(knots) - 1
-    centre, density = _spacing(knots)
+def _evaluate(knots: Floats, values: Floats, slopes: Floats, reach: float, points: Floats, matrix: Floats) -> Floats:
+    first_slopes, last, count = np.empty(len(points)), len(knots) - 1, np.uint64(values.shape[1])
+    skipped = np.uint64(matrix.shape[1]) - count
     for i in range(len(points)):
         point = points[i]
         if not knots[0] <= point < knots[last]:
             end = 0 if point < knots[0] else last
             bend = np.tanh((point - knots[end]) / reach)
-            for curve in range(values.shape[1]):
-                heights[i, curve] = values[end, curve] + slopes[end, curve] * reach * bend
+            run = reach * bend if reach < np.inf else point - knots[end]
+            for curve in range(count):
+                matrix[i, skipped + curve] = values[end, curve] + slopes[end, curve] * run
             first_slopes[i] = slopes[end, 0] * (1 - bend * bend)
             continue
-        left = _interval(knots, point, centre, density)
+        left = _interval(knots, point)
         a, b = np.uint64(left), np.uint64(left + 1)
         width = knots[b] - knots[a]
         t = (point - knots[a]) / width
         rise, leave, arrive = t * t * (3 - 2 * t), width * t * (1 - t) ** 2, width * t * t * (t - 1)
-        for curve in range(values.shape[1]):
+        for curve in range(count):
             start = values[a, curve]
-            heights[i, curve] = (
+            matrix[i, skipped + curve] = (
                 start + rise * (values[b, curve] - start) + leave * slopes[a, curve] + arrive * slopes[b, curve]
             )
         chord = (values[b, 0] - values[a, 0]) / width
         first_slopes[i] = (
             6 * t * (1 - t) * chord + (1 - t) * (1 - 3 * t) * slopes[a, 0] + t * (3 * t - 2) * slopes[b, 0]
         )
-    return heights, first_slopes
+    return first_slopes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.parallel import compiled
@@ -35,6 +36,13 @@ class Fences:
     def farthest(self, values: Floats) -> Floats:
         """The greatest of each row's `distances`."""
         return _farthest(values, self.middle, 1 / self.reach)
+
+    def enclose(self, values: Floats) -> NDArray[np.bool_]:
+        return self.farthest(values) <= 1
+
+    def clip(self, values: Floats) -> Floats:
+        """The values, winsorised."""
+        return np.clip(values, self.middle - self.reach, self.middle + self.reach)
 
 
 @compiled

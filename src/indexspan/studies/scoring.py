@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from indexspan.errors import InputError
+from indexspan.index.normalisation import Normalisation
 from indexspan.inference.estimates import normal_quantile
-from indexspan.models.single_index.normalisation import Normalisation
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.subspaces import orthonormal, trace_correlation
 from indexspan.studies.designs import Draw

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from indexspan.errors import InputError, quote_names
+from indexspan.index.preparation import Prepared
+from indexspan.index.rows import Rows
 from indexspan.models.average_derivative.cells import code_cells, find_discrete, require_large_cells
 from indexspan.models.average_derivative.derivatives import sum_by
-from indexspan.models.single_index.rows import Rows
-from indexspan.models.single_index.whitening import Prepared
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.moments import moments_of
 from indexspan.numerics.pair_layout import Points, shuffle_by_content
@@ -77,7 +77,9 @@ def make_design(
     predictor, or one for each continuous predictor.
     """
     whitening, scales = prepared.whitening, np.sqrt(np.diag(prepared.covariance))
-    y, centred = (rows.y - whitening.y_centre) / whitening.y_scale, rows.x - whitening.centre
+    winsorised = prepared.response.fences.clip(prepared.tuning.y)
+    y_scale = float(winsorised.std() or np.sqrt(prepared.response.variance))
+    y, centred = (rows.y - winsorised.mean()) / y_scale, rows.x - whitening.centre
     order = shuffle_by_content(np.column_stack([centred / scales, y]), seed)
     x, centred, weights = rows.x, centred[order], rows.w[order] / whitening.mean_weight
 
@@ -102,9 +104,7 @@ def make_design(
     working = (centred[:, kept] if len(apart) else centred) @ matrix
     points = Points(working, weights, cells, rows.group[order] if clustered else None)
     dummies = centred[:, apart] / scales[apart]
-    return Design(
-        order, x, y[order], whitening.y_scale, points, kept, matrix, widths, apart, dummies, scales[apart], bandwidth
-    )
+    return Design(order, x, y[order], y_scale, points, kept, matrix, widths, apart, dummies, scales[apart], bandwidth)
 
 
 def _covariance_within(x: Floats, weights: Floats, cells: Ints | None) -> Floats:

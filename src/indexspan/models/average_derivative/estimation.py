@@ -7,15 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from indexspan.errors import InputError
+from indexspan.index.preparation import Prepared, prepare
+from indexspan.index.rows import Rows
 from indexspan.models.average_derivative import bandwidth as rules
 from indexspan.models.average_derivative.correction import Pilot
 from indexspan.models.average_derivative.derivatives import Derivatives, NoPairsError, PairAverage, unit
 from indexspan.models.average_derivative.design import make_design
 from indexspan.models.average_derivative.propagation import Estimate, bias_ratio, corrected, with_discrete
 from indexspan.models.average_derivative.result import DerivativeFit, Settings
-from indexspan.models.single_index.rows import InMemory, Rows
-from indexspan.models.single_index.whitening import Prepared, prepare
 from indexspan.numerics.arrays import Floats, Ints
+from indexspan.numerics.blocks import InMemory
 from indexspan.numerics.pair_layout import Points, lay_out_pairs
 from indexspan.numerics.pair_sums import PairSummer
 

@@ -9,9 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
 from indexspan.errors import InputError, require_choice, require_number, require_seed
+from indexspan.index.estimation import fit_around
+from indexspan.index.normalisation import Normalisation
+from indexspan.index.options import IndexOptions
+from indexspan.index.preparation import Prepared, prepare, require_full_rank
+from indexspan.index.recording import Slopes
+from indexspan.index.rows import Rows, in_blocks
+from indexspan.index.training import Training
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.average_derivative import report
 from indexspan.models.average_derivative.estimation import Problem
@@ -19,14 +25,9 @@ from indexspan.models.average_derivative.path import Path, trace_path
 from indexspan.models.average_derivative.report import DerivativeResult
 from indexspan.models.average_derivative.resampling import Resampler
 from indexspan.models.average_derivative.result import Settings
-from indexspan.models.single_index import estimation as index_estimation
-from indexspan.models.single_index.estimators import SingleIndexRegressor
+from indexspan.models.single_index.estimators import SingleIndexRegressor, dummy_columns
 from indexspan.models.single_index.identification import index_warnings
 from indexspan.models.single_index.model import IndexRegressor
-from indexspan.models.single_index.normalisation import Normalisation
-from indexspan.models.single_index.rows import Rows, in_blocks
-from indexspan.models.single_index.training import Training
-from indexspan.models.single_index.whitening import Prepared, prepare
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.parallel import count_workers
 from indexspan.present.summary import Summary
@@ -34,13 +35,12 @@ from indexspan.present.summary import Summary
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_PREDICTORS = 200
 _ORDERS = {"auto": None, "gaussian": 2, "gaussian4": 4, "gaussian6": 6}
 _RULES = ("auto", "powell-stoker", "cv")
 _TRIM = 0.05
 
 
-class AverageDerivativeRegressor(RegressorMixin, IndexRegressor[DerivativeResult]):
+class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
     """E(y|x) = g(xᵀβ) with the link g unknown, from the average derivative δ = E[f(x) ∇E(y|x)], a multiple of β.
 
     There is no search, so there are no local minima; but a link that is symmetric has δ = 0 and hides β.
@@ -86,6 +86,8 @@ class AverageDerivativeRegressor(RegressorMixin, IndexRegressor[DerivativeResult
     >>> AverageDerivativeRegressor(normalize="unit").fit(X, y).coef_.round(1)
     array([ 0.8, -0.6])
     """
+
+    _most_predictors = 200
 
     def __init__(
         self,
@@ -186,13 +188,11 @@ class AverageDerivativeRegressor(RegressorMixin, IndexRegressor[DerivativeResult
 
     def _estimate(self, sample: Sample) -> DerivativeResult:
         schema = sample.schema
-        if len(schema.predictors) > MOST_PREDICTORS:
-            raise InputError(
-                f"average derivatives take at most {MOST_PREDICTORS} predictors, not {sample.x.shape[1]:,}"
-            )
         if schema.n_clusters == 1:
             raise InputError("all the rows are in one cluster, so no standard error can be estimated")
-        link = index_estimation.Settings(normalize=self._normalize_rule(schema), clustered=schema.n_clusters > 0)
+        options = IndexOptions(
+            normalize=self._normalize_rule(schema), levels=dummy_columns(schema), clustered=schema.n_clusters > 0
+        )
         settings = self._settings(schema)
         rule = self.bandwidth if isinstance(self.bandwidth, str) else "given"
         if rule == "cv":
@@ -202,10 +202,18 @@ class AverageDerivativeRegressor(RegressorMixin, IndexRegressor[DerivativeResult
         slope = derivatives.slope if settings.instrumental else derivatives.density_slope
         # A slope of exactly zero has no direction; any will do, and the summary says that it is not identified.
         beta = slope.value if slope.value.any() else np.ones(len(slope.value))
-        fit = index_estimation.fit_around(prepared, beta, slope.covariance, link)
-        warnings = report.warnings(derivatives, settings, schema)
-        warnings += index_warnings(fit, prepared, schema.predictors, schema.n_clusters)
-        return DerivativeResult(fit=fit, warnings=warnings, settings=settings, rule=rule, derivatives=derivatives)
+        slopes = Slopes(beta, 0 * beta, slope.covariance, np.full(len(beta), float(schema.n_clusters)))
+        raw = in_blocks(sample.x, sample.y, sample.weights, sample.clusters, self.n_jobs)
+        self._outcome = outcome = fit_around(raw, prepared, slopes, options)
+        return DerivativeResult(
+            fit=outcome.record,
+            warnings=report.warnings(derivatives, settings, schema) + index_warnings(outcome, prepared, schema),
+            n_trimmed=outcome.n_trimmed,
+            trimmed_ends=False,
+            settings=settings,
+            rule=rule,
+            derivatives=derivatives,
+        )
 
     def _settings(self, schema: Schema) -> Settings:
         require_choice("kernel", self.kernel, _ORDERS)
@@ -266,6 +274,7 @@ class AverageDerivativeRegressor(RegressorMixin, IndexRegressor[DerivativeResult
     def _problem(self, sample: Sample, settings: Settings) -> tuple[Problem, Prepared]:
         names, clustered = sample.schema.predictors, sample.clusters is not None
         prepared = prepare(in_blocks(sample.x, sample.y, sample.weights, sample.clusters, self.n_jobs), names)
+        require_full_rank(prepared, names)
         rows = Rows.of(sample.x, sample.y, sample.weights, sample.clusters)
         return Problem(rows, clustered, prepared, names, settings, self.n_jobs), prepared
 
@@ -274,19 +283,22 @@ class AverageDerivativeRegressor(RegressorMixin, IndexRegressor[DerivativeResult
 
     def _path(self, bandwidths: Any) -> Path:
         listed = None if bandwidths is None else _positive_numbers(bandwidths, "bandwidths must be")
-        return trace_path(self._fitted_problem("the bandwidth path"), self._result, self.schema_, listed)
+        return trace_path(
+            self._fitted_problem("the bandwidth path"), self._result, self._outcome.normalisation, self.schema_, listed
+        )
 
     def _training_with_influence(self, purpose: str) -> Training:
         training, derivatives = self._training(purpose), self.result_.derivatives
         influence = self._fitted_problem(purpose).influence(derivatives.bandwidth, derivatives.order)
-        jacobian = self._fit.whitened_jacobian(self.slope_)
-        return replace(training, given_influence=influence[training.kept] @ jacobian.T)
+        normalisation = self._outcome.normalisation
+        sign = np.sign(self.coef_ @ self.slope_ * normalisation.scale(self.slope_))
+        return replace(training, given_influence=sign * influence @ normalisation.jacobian(self.slope_).T)
 
     def _resampler(self) -> Callable[[Floats], Floats]:
-        derivatives, normalisation = self.result_.derivatives, self._fit.normalisation
+        derivatives, normalisation = self.result_.derivatives, self._outcome.normalisation
         resampler = Resampler.of(self._fitted_problem("the bootstrap"), derivatives.bandwidth, derivatives.order)
         sign = float(np.sign(self.coef_ @ self.slope_ * normalisation.scale(self.slope_)))
-        return partial(_normalised, resampler, normalisation, sign)
+        return partial(_normalised, resampler, normalisation, sign, self._outcome.looseness)
 
     def _summarise(self) -> Summary:
         return report.summarise(self.result_, self.schema_)
@@ -311,6 +323,8 @@ def _positive_numbers(values: Any, demand: str) -> Floats:
     return numbers.astype(float)
 
 
-def _normalised(resampler: Resampler, normalisation: Normalisation, sign: float, multipliers: Floats) -> Floats:
-    slope = resampler(multipliers)
-    return slope * normalisation.scale(slope) * sign
+def _normalised(
+    resampler: Resampler, normalisation: Normalisation, sign: float, looseness: float, multipliers: Floats
+) -> Floats:
+    slope, growth = resampler(multipliers)
+    return normalisation.apply(slope, sign) * (1 + looseness * (growth - 1))

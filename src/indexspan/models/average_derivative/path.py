@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from indexspan.errors import InputError
+from indexspan.index.normalisation import Normalisation
 from indexspan.inference.estimates import normal_quantile
 from indexspan.inputs.sample import Schema
 from indexspan.models.average_derivative.estimation import Problem
 from indexspan.models.average_derivative.report import DerivativeResult
 from indexspan.models.average_derivative.result import DerivativeFit, Vector
-from indexspan.models.single_index.result import IndexFit
 from indexspan.numerics.arrays import Floats
 from indexspan.present.panels import Chart, Line, Panel
 
@@ -78,7 +78,9 @@ class Path:
         ]
 
 
-def trace_path(problem: Problem, result: DerivativeResult, schema: Schema, bandwidths: Floats | None) -> Path:
+def trace_path(
+    problem: Problem, result: DerivativeResult, rule: Normalisation, schema: Schema, bandwidths: Floats | None
+) -> Path:
     chosen, deviations = result.derivatives, problem.design.x.std(axis=0)
     used = [chosen.bandwidth, chosen.delta_bandwidth]
     listed = [*problem.ladder(), *used] if bandwidths is None else bandwidths[bandwidths > 0]
@@ -91,13 +93,11 @@ def trace_path(problem: Problem, result: DerivativeResult, schema: Schema, bandw
     if not fits:
         raise InputError("the bandwidths are all too small: too few pairs of rows are within reach of each other")
     slopes = [fit.slope if result.settings.instrumental else fit.density_slope for fit in fits]
-    coefs = [_normalised(slope, result.fit) for slope in slopes]
+    coefs = [_normalised(slope, rule, result.fit.coef) for slope in slopes]
     return Path(schema.predictors, deviations, chosen, fits, coefs)
 
 
-def _normalised(slope: Vector, fit: IndexFit) -> Vector:
+def _normalised(slope: Vector, rule: Normalisation, fitted: Floats) -> Vector:
     """Scaled like the fit's coefficients, and pointing their way."""
-    rule = fit.normalisation
-    coef, jacobian = slope.value * rule.scale(slope.value), rule.jacobian(slope.value)
-    sign = -1 if coef @ rule.metric @ fit.coef < 0 else 1
-    return Vector.of(sign * coef, jacobian @ slope.covariance @ jacobian.T)
+    coef = rule.apply(slope.value, -1 if slope.value @ rule.metric @ fitted < 0 else 1)
+    return Vector.of(coef, rule.carry(slope.value, slope.covariance, coef, np.arange(len(coef))))

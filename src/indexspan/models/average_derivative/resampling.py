@@ -38,15 +38,16 @@ class Resampler:
         recount = problem.leading(derivatives).recounting(design.points.clusters, before, after)
         return cls(design, refit, refit(design, np.ones(len(design.y))), recount)
 
-    def __call__(self, multipliers: Floats) -> Floats:
-        """A multiple of the coefficients (p,), in the user's units, from multipliers (n,) of the rows' weights."""
+    def __call__(self, multipliers: Floats) -> tuple[Floats, float]:
+        """A multiple of the coefficients (p,), in the user's units, and how much longer it is than the estimate."""
         multipliers = multipliers[self.design.order]
         points = replace(self.design.points, weights=self.design.points.weights * multipliers)
         design = replace(self.design, points=points)
-        direction = unit(self.centre + (self.refit(design, multipliers) - self.centre) @ self.recount)
+        slope = self.centre + (self.refit(design, multipliers) - self.centre) @ self.recount
+        direction, growth = unit(slope), float(np.linalg.norm(slope) / (np.linalg.norm(self.centre) + 1e-300))
         if points.cells is not None:
             direction = np.append(direction, estimate_shifts(points, direction, design.dummies, design.y).coef)
-        return design.to_user() @ direction
+        return design.to_user() @ direction, growth
 
 
 def _from_pairs(problem: Problem, bandwidth: float, order: int, design: Design, _: Floats) -> Floats:

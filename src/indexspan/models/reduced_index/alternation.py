@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from indexspan.index.criterion import Criterion, squared_error
+from indexspan.index.kernel import SCORE_SMOOTHER, Targets, smooth
 from indexspan.models.reduced_index.data import Data
-from indexspan.models.single_index.criterion import Criterion, squared_error
-from indexspan.models.single_index.rows import alone
-from indexspan.models.single_index.scoring import SCORE_SMOOTHER, leverage, smooth
-from indexspan.models.single_index.working import Linearised
 from indexspan.numerics.arrays import Floats
+from indexspan.numerics.blocks import alone
 from indexspan.numerics.curve import Curve
 from indexspan.numerics.subspaces import orthonormal
 
@@ -70,8 +69,8 @@ class _Sweep:
     def _smooth(self, k: int, ridge: Ridge) -> Ridge:
         z, w = self.data.z, self.data.w
         index, target = z @ ridge.direction, self.values[:, k] + self.pulls[:, k] / self.gram[k, k]
-        block = Linearised(self.data.rows(target), index, target, w, w)
-        curves, kernels = smooth(alone(block), SCORE_SMOOTHER, ridge.bandwidth, predictors=True, per_node=4)
+        block = Targets(index, np.column_stack([target, z]), w)
+        curves, kernels = smooth(alone(block), SCORE_SMOOTHER, ridge.bandwidth, per_node=4)
         # The smoother's ridge flattens a line a little, so the line is put back.
         tilt = self.data.slopes(index[:, None], target - curves.first()(index))[0]
         curves.values[:, 0] += tilt * curves.knots
@@ -84,7 +83,8 @@ class _Sweep:
         tangent += np.outer(index - tangent @ ridge.direction, ridge.direction)
         self.tangents.append(tangent)
         self.targets.append(target)
-        freedom = max(float(leverage(block, curves, kernels).sum()) - 2, 1.0)
+        own = Curve(curves.knots, kernels[:, :1].copy(), 0 * kernels[:, :1], 1.0)
+        freedom = max(float(np.minimum(w * own(index), 0.8).sum()) - 2, 1.0)
         return replace(ridge, link=curves.first(), freedom=freedom)
 
     def newton_step(self) -> Floats:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from indexspan.models.single_index.rows import Rows
-from indexspan.models.single_index.scoring import sum_by_cluster
+from indexspan.index.rows import Rows
+from indexspan.inference.sandwich import sum_by
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.error_spread import ErrorSpread, fit_error_spread
 from indexspan.numerics.leave_out import Groups
@@ -67,7 +67,7 @@ class Data:
         A `loading` that was chosen for its gain tends to show too little, so the average of all directions is a floor.
         """
         errors, count = np.column_stack([errors @ loading, errors]), self.groups.count
-        sums = sum_by_cluster((self.w * regressor)[:, None] * errors, self.groups.labels)
+        sums = sum_by(self.groups.labels, (self.w * regressor)[:, None] * errors)
         observed, plain = np.sum(sums**2, axis=0), (self.w @ regressor**2) * (self.w @ errors**2) / len(errors) + 1e-300
         effect = max(observed[0] / plain[0], observed[1:].sum() / plain[1:].sum(), 1.0)
         # A fit that has used up a large share of the clusters leaves too little in their residuals.

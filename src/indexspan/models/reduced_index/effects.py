@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from indexspan.inference.effects import Change
 from indexspan.models.reduced_index.result import ReducedIndex
-from indexspan.models.single_index.effects import Change
 from indexspan.numerics.arrays import Floats, Ints
 
 

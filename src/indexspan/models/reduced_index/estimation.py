@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from indexspan.errors import InputError
+from indexspan.index.normalisation import orientation
+from indexspan.index.preparation import Prepared, prepare, require_full_rank
+from indexspan.index.rows import Rows, in_blocks
 from indexspan.models.reduced_index.alternation import Ridge, Terms, alternate, rechoose_bandwidths
 from indexspan.models.reduced_index.data import Data
 from indexspan.models.reduced_index.result import Component, ReducedIndex
 from indexspan.models.reduced_index.selection import Selector
-from indexspan.models.single_index.normalisation import orientation
-from indexspan.models.single_index.rows import Rows, in_blocks
-from indexspan.models.single_index.whitening import Prepared, prepare
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.curve import Curve
 from indexspan.numerics.moments import moments_of
@@ -38,6 +38,7 @@ def fit_reduced_index(
     """Fit to rows whose y is (n, r). `reduce` gives a basis (m, r) of the mean's span from some of the rows."""
     # The rows' numbers stand in for the response, so that the subsample says which rows it holds.
     prepared = prepare(in_blocks(rows.x, np.arange(float(len(rows.y))), rows.w, None, 1), names)
+    require_full_rank(prepared, names)
     whitening, near = prepared.whitening, np.flatnonzero(prepared.fences.enclose(rows.x))
     chosen = prepared.raw_tuning.y.astype(np.int64)
     responses = moments_of(rows.y[near] if prepared.n_far else rows.y, weights=rows.w[near])
@@ -122,7 +123,7 @@ def _signed(part: Component, tuning: Data, y_scale: Floats, prepared: Prepared) 
     direction, link = part.direction, _scaled(part.link, sign)
     heights = link(tuning.z @ direction)
     if orientation(direction, tuning.rows(heights), heights, prepared) < 0:
-        direction, link = -direction, link.mirror()
+        direction, link = -direction, link.rescaled(-1.0)
     low, high = np.quantile(tuning.z @ direction, [_TAIL, 1 - _TAIL])
     return replace(part, direction=direction, link=link, loading=sign * part.loading + 0.0, low=low, high=high)
 

@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 
 from indexspan.errors import InputError, require_count, require_number, require_seed
 from indexspan.estimator import Estimator
+from indexspan.index.rows import Rows
 from indexspan.inference.bootstrap import draw_resamples
 from indexspan.inference.estimates import Estimates, normal_quantile
 from indexspan.inputs.responses import read_scores
@@ -22,7 +23,6 @@ from indexspan.models.reduced_index.estimation import Refitter, fit_reduced_inde
 from indexspan.models.reduced_index.result import Figures, ReducedIndex
 from indexspan.models.reduced_index.selection import MOST_TERMS
 from indexspan.models.reduction.estimator import ResponseReducer
-from indexspan.models.single_index.rows import Rows
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.parallel import count_workers
 from indexspan.present.panels import Panel

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from indexspan.index.rows import pool_repeats
+from indexspan.index.search import search, search_bandwidth
 from indexspan.models.reduced_index.data import Data
-from indexspan.models.single_index.rows import pool_repeats
-from indexspan.models.single_index.search import search, search_bandwidth
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.leave_out import LeaveOutSums
 from indexspan.numerics.smoother import Smoother

@@ -149,7 +149,9 @@ def panels(fit: ReducedIndex, errors: Figures, schema: Schema, sample: Sample | 
             f"loadings_{k + 1}": _loadings_panel(
                 f"{name} ({part.share:.0%}): loadings", loadings_of(fit, errors, schema, k)
             ),
-            f"index_{k + 1}": index_intervals(f"{name}: index", index_of(fit, errors, schema, k), fit.matrix),
+            f"index_{k + 1}": index_intervals(
+                f"{name}: index", index_of(fit, errors, schema, k), np.linalg.norm(np.linalg.inv(fit.matrix), axis=0)
+            ),
             f"link_{k + 1}": Chart(f"{name}: link", "index (X @ coef)", "score", [line], _scores(fit, k, sample)),
         }
     return drawn

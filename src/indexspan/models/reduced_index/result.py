@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indexspan.models.single_index.whitening import Fences
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.curve import Curve
 from indexspan.numerics.error_spread import ErrorSpread
+from indexspan.numerics.fences import Fences
 
 LINK_POINTS = 61
 

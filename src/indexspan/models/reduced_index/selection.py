@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from indexspan.index.kernel import SCORE_SMOOTHER, Targets, smooth
+from indexspan.index.search import search_bandwidth
 from indexspan.models.reduced_index.alternation import Ridge, Terms, alternate, rechoose_bandwidths
 from indexspan.models.reduced_index.data import Data
 from indexspan.models.reduced_index.proposals import Proposal, proposals
-from indexspan.models.single_index.rows import alone
-from indexspan.models.single_index.scoring import SCORE_SMOOTHER, smooth
-from indexspan.models.single_index.search import search_bandwidth
-from indexspan.models.single_index.working import Linearised
 from indexspan.numerics.arrays import Floats
+from indexspan.numerics.blocks import alone
 from indexspan.numerics.error_spread import ErrorSpread
 from indexspan.numerics.subspaces import eigen_descending, independent_columns, orthonormal
 
@@ -142,7 +141,7 @@ class Selector:
         index, bend = data.z @ proposal.direction, stage.errors @ proposal.loading
         others = data.residuals(stage.terms.values(data.z)[:, : len(stage.terms.curved)], data.y @ proposal.loading)
         response, bandwidth = bend + index * data.slopes(index[:, None], others), 2 * search_bandwidth(len(index))
-        block = Linearised(data.rows(response), index, response, data.w, data.w)
+        block = Targets(index, response[:, None], data.w)
         ridge = Ridge(proposal.direction, smooth(alone(block), SCORE_SMOOTHER, bandwidth)[0], bandwidth)
         start = self._stage(replace(stage.terms, curved=(*stage.terms.curved, ridge)))
         if self.count is not None:

@@ -5,69 +5,122 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from indexspan.errors import quote_names
-from indexspan.models.single_index.criterion import narrowest_bandwidth
-from indexspan.models.single_index.result import IndexFit
-from indexspan.models.single_index.search import Search
-from indexspan.models.single_index.settings import Settings
-from indexspan.models.single_index.whitening import Prepared
+from indexspan.index.criterion import narrowest_bandwidth
+from indexspan.index.estimation import KernelOutcome, Outcome
+from indexspan.index.preparation import Prepared
+from indexspan.index.record import IndexFit
+from indexspan.inference.estimates import FEW_UNITS, LEAST_UNITS
+from indexspan.inputs.sample import Schema
+from indexspan.numerics.arrays import Floats, Ints
 
 _MOST_DISCRETE_VALUES = 6
 _LEAST_OVERLAP = 0.15
 _FEW_CLUSTERS = 20
+_SIGNAL_LEVEL = 0.01
 
 
-def index_warnings(fit: IndexFit, prepared: Prepared, names: Sequence[str], n_clusters: int) -> tuple[str, ...]:
+def index_warnings(outcome: Outcome, prepared: Prepared, schema: Schema) -> tuple[str, ...]:
     """What any estimator of an index can get wrong."""
+    fit, names = outcome.record, schema.predictors
+    n_units = np.where(
+        np.isin(np.arange(len(names)), outcome.one_outcome), 0, fit.n_units * (fit.covariance.diagonal() > 0)
+    )
     return (
-        *_signal(fit, prepared),
+        *omitted_warnings(fit.omitted, fit.scales, names),
+        *_signal(outcome, prepared),
+        *_one_outcome(np.setdiff1d(outcome.one_outcome, fit.omitted), names),
+        *support_warnings(n_units, names, schema.n_clusters),
         *_columns(fit, prepared, names),
         *_normalisation(fit, names),
-        *cluster_warnings(n_clusters),
+        *cluster_warnings(schema.n_clusters),
     )
 
 
-def search_warnings(fit: IndexFit, search: Search, n_rows: int, settings: Settings) -> tuple[str, ...]:
-    """What the search for the coefficients and the bandwidth can get wrong."""
-    warnings, chose_bandwidth = [], settings.bandwidth is None
-    if chose_bandwidth and fit.mean.bandwidth < (1.02 if settings.refine else 2.04) * narrowest_bandwidth(n_rows):
-        warnings.append(
-            "The bandwidth is at its lower limit. The link may jump or turn sharply, or rows may be near copies of "
+def fitting_warnings(outcome: Outcome, schema: Schema) -> Iterator[str]:
+    """What the engine can get wrong when it finds the direction itself."""
+    fitted = outcome.fitted
+    if outcome.kernel is not None:
+        yield from _kernel(
+            outcome.kernel, outcome.options.kernel is not None and outcome.options.kernel.bandwidth is None
+        )
+    elif fitted.link_freedom > 0.8 * len(fitted.predictor.coef) > 10:
+        yield (
+            "The link's smoothness is at its lower limit. It may jump or turn sharply, or rows may be near copies of "
             "each other, in which case name their clusters."
-            + " It may also be a chance dip in the criterion, which refine=True avoids."
-            * (not settings.refine)
         )
-    if not chose_bandwidth and fit.mean.bandwidth < narrowest_bandwidth(n_rows) / 2:
-        warnings.append(
-            f"The given bandwidth is only {fit.mean.bandwidth:.2g} standard deviations of the index, so the link "
-            "follows the noise and the standard errors are too small."
-        )
-    if search.n_rows * (search.rival - search.explained) > 2 * len(fit.covariance) * (1 - search.explained):
-        warnings.append(
-            f"A wavier link along another direction fits a little better (R² {search.rival:.3f} against "
-            f"{search.explained:.3f}), which suggests an interaction or a bend that one index cannot hold."
-        )
-    if not fit.converged:
-        warnings.append("The coefficients had not settled when the iterations ended: the data say little about them.")
-    return tuple(warnings)
+    if not outcome.converged:
+        yield "The coefficients had not settled when the iterations ended: the data say little about them."
+    if "log" in schema.offset_by and outcome.options.family is None:
+        yield "With no family the offset adds to the mean itself. For a log exposure, use family='poisson'."
 
 
-def _signal(fit: IndexFit, prepared: Prepared) -> Iterator[str]:
-    """A search fits noise with each coefficient, so a fit has to beat a constant by more than that."""
-    gain = np.log(fit.null_loss / max(fit.loss, 1e-300)) if not fit.binary else 2 * (fit.null_loss - fit.loss)
-    if prepared.wild_response:
+def _kernel(kernel: KernelOutcome, chose_bandwidth: bool) -> Iterator[str]:
+    bandwidth, refine, narrowest = (
+        kernel.fit.bandwidth,
+        kernel.engine.options.refine,
+        narrowest_bandwidth(kernel.engine.n_rows),
+    )
+    if chose_bandwidth and bandwidth < (1.02 if refine else 2.04) * narrowest:
         yield (
-            "A few extreme responses hold most of the variance. The link is a mean, so they dominate the predictions "
-            "near them and the marginal effects: check those rows, or transform the response."
+            "The bandwidth is at its lower limit. The link may jump or turn sharply, rows may be near copies of each "
+            "other, in which case name their clusters, or it may be a chance dip in the criterion."
         )
-    elif prepared.n_rows * gain < 3 * len(fit.covariance) + 2:
+    if not chose_bandwidth and bandwidth < narrowest / 2:
+        yield f"The given bandwidth is only {bandwidth:.2g} standard deviations of the index, so the link fits noise."
+    if (
+        np.sum(kernel.gap**2 * kernel.reference.scales**2)
+        > 2 * kernel.reference.covariance.diagonal() @ kernel.reference.scales**2
+        > 0
+    ):
         yield (
-            "No clear signal: the index predicts the response little better than a constant does, so its direction "
-            "is not identified and its standard errors mean little."
+            "The kernel estimate is far from the default one, so it has probably fitted noise. Its standard errors "
+            "are wider by the gap; leave out the kernel's options for a more precise fit."
+        )
+
+
+def omitted_warnings(omitted: Ints, scales: Floats, names: Sequence[str]) -> Iterator[str]:
+    for columns, cause in (
+        (omitted[scales[omitted] == 0], "constant"),
+        (omitted[scales[omitted] > 0], "collinear with the others"),
+    ):
+        if len(columns):
+            yield f"Left out as {cause}: {quote_names(names[j] for j in columns)}."
+
+
+def support_warnings(n_units: Floats, names: Sequence[str], n_clusters: int) -> Iterator[str]:
+    """Estimates that rest on too few rows or clusters, by their effective numbers."""
+    unit = "cluster" if n_clusters else "row"
+    if lone := [name for name, count in zip(names, n_units, strict=True) if 0 < count < LEAST_UNITS]:
+        yield f"No standard error is given for {quote_names(lone)}: the estimate rests on a single {unit}."
+    if few := [name for name, count in zip(names, n_units, strict=True) if LEAST_UNITS <= count < FEW_UNITS]:
+        yield f"The interval is very wide for {quote_names(few)}: the estimate rests on about two {unit}s."
+
+
+def _one_outcome(columns: Ints, names: Sequence[str]) -> Iterator[str]:
+    if len(columns):
+        yield (
+            f"No standard error is given for {quote_names(names[j] for j in columns)}: one of the levels compared has "
+            "only one outcome, so the data put no limit on the coefficient."
+        )
+
+
+def _signal(outcome: Outcome, prepared: Prepared) -> Iterator[str]:
+    if prepared.response.wild:
+        effect = (
+            "They dominate the fit"
+            if outcome.fitted.weighting.fences is None
+            else "The fit winsorises those that it cannot foresee"
+        )
+        yield f"A few extreme responses hold most of the variance. {effect}: check them, or take logarithms."
+    if outcome.signal > _SIGNAL_LEVEL:
+        yield (
+            "No clear signal: the predictors in the index explain little more than chance would, so its direction is "
+            "not identified. Read the tests, but not the sizes of the coefficients."
         )
 
 
 def _columns(fit: IndexFit, prepared: Prepared, names: Sequence[str]) -> Iterator[str]:
-    columns = fit.whitening.index_columns
+    columns = fit.index_columns
     if len(columns) == 1:
         return
     x = prepared.raw_tuning.x[:2000]
@@ -96,11 +149,11 @@ def _splits(levels: np.ndarray) -> bool:
 
 
 def _normalisation(fit: IndexFit, names: Sequence[str]) -> Iterator[str]:
-    column = fit.normalisation.column
-    if column is None:
+    if isinstance(column := fit.normalisation, str):
         return
-    row = fit.whitening.matrix[column]
-    if (row @ fit.mean.direction) ** 2 < 9 * row @ fit.covariance @ row:
+    # The error in the scale that this coefficient sets is shared by all the others.
+    weighted = fit.coef * fit.scales**2
+    if 9 * weighted @ fit.covariance @ weighted > (weighted @ fit.coef) ** 2:
         yield (
             f"The coefficients are normalised on {names[column]!r}, whose own coefficient is near zero (within three "
             "standard errors), so their scale, sign and standard errors are unreliable. Normalise on another column."

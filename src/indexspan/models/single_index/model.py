@@ -1,6 +1,5 @@
 """What every fitted index offers, however its direction was found."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -10,25 +9,26 @@ import pandas as pd
 
 from indexspan.errors import InputError, require_number
 from indexspan.estimator import Estimator
-from indexspan.inference.bootstrap import draw_resamples
+from indexspan.index.bands import Bands, link_bands
+from indexspan.index.estimation import Outcome
+from indexspan.index.record import IndexFit
+from indexspan.index.rows import Rows
+from indexspan.index.specification import linearity_test, single_index_test
+from indexspan.index.training import Training
+from indexspan.inference.bootstrap import bootstrap_table, draw_resamples
 from indexspan.inference.estimates import Estimates, HypothesisTest
+from indexspan.inference.wald import independent_restrictions, wald_test
 from indexspan.inputs.hypotheses import read_hypothesis
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.single_index import report
-from indexspan.models.single_index.bands import Bands, link_bands
-from indexspan.models.single_index.effects import marginal_effects
 from indexspan.models.single_index.panels import index_panels
 from indexspan.models.single_index.report import IndexResult
-from indexspan.models.single_index.result import IndexFit
-from indexspan.models.single_index.rows import Rows
-from indexspan.models.single_index.specification import linearity_test, single_index_test
-from indexspan.models.single_index.training import Training
-from indexspan.models.single_index.wald import wald_test
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.parallel import serial_blas
 from indexspan.present.panels import Panel
 from indexspan.present.progress import track
 from indexspan.present.summary import Summary, Table
+from indexspan.scoring import RSquared
 
 Result = TypeVar("Result", bound=IndexResult)
 
@@ -40,9 +40,8 @@ class IndexModel(Estimator[Result]):
     random_state: int | None
     n_jobs: int | None
 
-    @abstractmethod
-    def _resampler(self) -> Callable[[Floats], Floats]:
-        """A picklable function from multipliers of the rows' weights, (n,), to `coef + linear_coef`, refitted."""
+    # What inference on the training rows starts from. Like them, it is not saved.
+    _outcome: Outcome
 
     def fit_sample(self, sample: Sample) -> Self:
         with serial_blas:
@@ -61,17 +60,20 @@ class IndexModel(Estimator[Result]):
     @property
     def cov_(self) -> Floats:
         """The covariance of `coef_`, (p, p)."""
-        in_index = np.isin(np.arange(len(self.coef_)), self._fit.whitening.index_columns)
-        return self._fit.joint_cov * np.outer(in_index, in_index)
+        in_index = np.isin(np.arange(len(self.coef_)), self._fit.index_columns)
+        return self._fit.covariance * np.outer(in_index, in_index)
 
     @property
     def loss_(self) -> float:
-        """The leave-one-out criterion: the mean squared error, or the log loss for a binary response."""
+        """The held-out mean squared error, or log loss for a binary response, from five folds.
+
+        For a kernel link it is the leave-one-out criterion, which the direction has been fitted to.
+        """
         return self._fit.loss
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Each predictor's coefficient: `estimate`, `std_error`, `z`, `p_value`, `lower` and `upper`."""
-        return _frame(report.coefficients(self._fit, self.schema_), level)
+        return report.coefficients(self._fit, self.schema_).to_frame(level)
 
     def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each variable's average effect on the mean, in the columns of `coef_table`.
@@ -79,7 +81,7 @@ class IndexModel(Estimator[Result]):
         A continuous variable's effect is a derivative, through all the terms that hold it. That of a two-valued or
         categorical one is a difference from its baseline.
         """
-        return _frame(self._effects(), level)
+        return self._effects().to_frame(level)
 
     def link_table(self, level: float = 0.95) -> pd.DataFrame:
         """The `link` and its `derivative` at 101 values of the `index`, with any linear columns at their means.
@@ -99,10 +101,19 @@ class IndexModel(Estimator[Result]):
             `"bmi = 2 * bp, age = 0"`; or a matrix R, for R @ coefficients = `value`.
         value : float or array of shape (k,)
         """
-        return wald_test(self._fit, *read_hypothesis(hypothesis, value, self.schema_), self.schema_.n_clusters)
+        fit, (restrictions, values, null) = self._fit, read_hypothesis(hypothesis, value, self.schema_)
+        units = 1 / np.where(fit.scales > 0, fit.scales, 1)
+        rows = independent_restrictions(restrictions, values, units)[0] * units
+        fixed = fit.fixed * units / np.linalg.norm(fit.fixed * units)
+        if np.linalg.norm(fixed - fixed @ rows.T @ rows) < 1e-8:
+            return HypothesisTest(
+                null, reason="the normalisation fixes the scale of the index, so that cannot be tested"
+            )
+        estimates = report.coefficients(fit, self.schema_)
+        return wald_test(estimates, fit.covariance, restrictions, values, null, self.schema_.n_clusters)
 
     def test_linearity(self) -> HypothesisTest:
-        """Test the linear model, or the logit, against the index. A small p-value says that the link is needed."""
+        """Test the linear model, or the family's, against the index. A small p-value says that the link is needed."""
         self._require_fitted()
         return self.result_.linearity or linearity_test(self._training("the test of linearity"))
 
@@ -114,17 +125,17 @@ class IndexModel(Estimator[Result]):
     def bootstrap(self, n_resamples: int = 400, level: float = 0.95) -> pd.DataFrame:
         """The table of `coef_table`, with standard errors and percentile limits from a weighted bootstrap.
 
-        Each resample gives each row, or each cluster, a random exponential weight, and refits the coefficients at
-        the fitted bandwidth. The work goes through joblib, so any of its back ends can take it.
+        Each resample gives each row, or each cluster, a random exponential weight, and refits the coefficients with
+        the link as smooth as it was. The work goes through joblib, so any of its back ends can take it.
         """
         require_number("level", level, 0, 1)
         sample = self.training_sample("the bootstrap")
         units = np.arange(len(sample.y)) if sample.clusters is None else sample.clusters
         draws = draw_resamples(self._resampler(), units, n_resamples, self.random_state, self.n_jobs, track)
-        estimates = report.coefficients(self._fit, self.schema_)
-        table = _frame(replace(estimates, std_error=(draws - estimates.estimate).std(axis=0, ddof=1)), level)
-        table["lower"], table["upper"] = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        return table
+        if self._outcome.kernel is not None:
+            # Resamples stay near the noise that a kernel fit has followed, so they too are widened by the gap.
+            draws += np.outer((-1) ** np.arange(n_resamples), self._outcome.kernel.gap)
+        return bootstrap_table(report.coefficients(self._fit, self.schema_), draws, level)
 
     def summary(self, *, effects: bool = False, tests: bool = False) -> Summary:
         """The fit's tables and a plain reading of them, with the marginal effects and the two tests if asked."""
@@ -132,14 +143,13 @@ class IndexModel(Estimator[Result]):
         if effects:
             estimates = self._effects()
             table = Table.of_estimates("effects", "Average marginal effects", estimates)
-            sentence = report.effects_reading(estimates, self.schema_, self._fit.binary)
+            sentence = report.effects_reading(estimates, self.schema_)
             summary = replace(summary, tables=[*summary.tables, table], reading=[*summary.reading, sentence])
         if tests:
             linearity, single_index = self.test_linearity(), self.test_single_index()
-            table = report.tests_table(
-                [("logit" if self._fit.binary else "linear", linearity), ("single index", single_index)]
-            )
-            reading = report.tests_reading(linearity, single_index, self._fit.binary)
+            simple = report.simple_model(self._fit, self.schema_, getattr(self, "family", "auto"))
+            table = report.tests_table([(simple, linearity), ("single index", single_index)])
+            reading = report.tests_reading(linearity, single_index, simple)
             tables = [*summary.tables, table] if table.labels else summary.tables
             summary = replace(summary, tables=tables, reading=[*summary.reading, *reading])
         return summary
@@ -160,21 +170,23 @@ class IndexModel(Estimator[Result]):
 
     def _training(self, purpose: str) -> Training:
         sample = self.training_sample(purpose)
-        rows = Rows.of(sample.x, sample.y, sample.weights, sample.clusters)
-        return Training.of(self._fit, rows, sample.clusters is not None)
+        rows = Rows.of(sample.x, sample.y, sample.weights, sample.clusters, sample.offset)
+        return Training(self._outcome, rows, self.n_jobs)
 
     def _training_with_influence(self, purpose: str) -> Training:
-        """Overridden where the direction does not come from the score equations."""
+        """Overridden where the engine did not find the direction."""
         return self._training(purpose)
 
+    def _resampler(self) -> Callable[[Floats], Floats]:
+        """A picklable function from multipliers of the rows' weights, (n,), to `coef + linear_coef`, refitted."""
+        return self._training("the bootstrap").resample
+
+    @serial_blas
     def _effects(self) -> Estimates:
         self._require_fitted()
         if self.result_.effects:
             return self.result_.effects
-        training, sample = self._training_with_influence("a marginal effect"), self.training_sample("")
-        return replace(
-            marginal_effects(training, sample.x, sample.changes(), self.n_jobs), n_units=self.schema_.n_clusters
-        )
+        return self._training_with_influence("a marginal effect").marginal_effects(self.training_sample("").changes())
 
     def _bands(self) -> Bands:
         self._require_fitted()
@@ -195,20 +207,19 @@ class IndexModel(Estimator[Result]):
         )
 
 
-class IndexRegressor(IndexModel[Result]):
+class IndexRegressor(RSquared, IndexModel[Result]):
     """An index model of a numeric response."""
 
     _response_kind = "numeric"
 
-    def predict(self, X: Any) -> Floats:
-        """The fitted mean, (m,). Beyond the fitted range of the index it levels off."""
-        return self._fit.predictor(self._read_x(X))
+    def predict(self, X: Any, *, offset: Any = None) -> Floats:
+        """The fitted mean, (m,), within the response's range. Beyond the data it follows the trend.
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
-        """Limits for new responses, (m, 2), from the leave-one-out errors and their fitted spread."""
+        `offset` is needed if the fit's was given as values.
+        """
+        return self._fit.mean(self._read_x(X), self._read_offset(X, offset))
+
+    def predict_interval(self, X: Any, level: float = 0.95, *, offset: Any = None) -> Floats:
+        """Limits for new responses, (m, 2), from the errors' own shape and spread and the uncertainty of the mean."""
         require_number("level", level, 0, 1)
-        return self._fit.prediction_limits(self._read_x(X), level)
-
-
-def _frame(estimates: Estimates, level: float) -> pd.DataFrame:
-    return Table.of_estimates("", "", estimates, level).to_frame()
+        return self._fit.prediction_limits(self._read_x(X), self._read_offset(X, offset), level)

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
+from indexspan.index.record import IndexFit
 from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.single_index.report import IndexResult, coefficients
-from indexspan.models.single_index.result import IndexFit
 from indexspan.numerics.arrays import Floats
 from indexspan.present.panels import Chart, Intervals, Line, Panel
 
@@ -18,22 +17,20 @@ _INDEX = "index (X @ coef)"
 def index_panels(result: IndexResult, schema: Schema, sample: Sample | None) -> dict[str, Panel]:
     """The link, the residuals if there are rows, the coefficients, and the marginal effects if they are known."""
     fit, response = result.fit, schema.responses[0]
-    y_label = f"P({response} = {schema.classes[1]})" if fit.binary else response
+    y_label = f"P({response} = {schema.classes[1]})" if schema.classes else response
     panels: dict[str, Panel] = {"link": _link_chart(result, y_label, sample)}
     if sample is not None:
         panels["residuals"] = _residual_chart(fit, sample)
-    columns, title = fit.whitening.index_columns, "Index coefficients, with 95% intervals"
-    matrix = fit.whitening.matrix[columns, : len(columns)]
-    panels["coefficients"] = index_intervals(title, coefficients(fit, schema, columns), matrix)
+    index, title = coefficients(fit, schema).take(fit.index_columns), "Index coefficients, with 95% intervals"
+    panels["coefficients"] = index_intervals(title, index, fit.scales[fit.index_columns])
     if effects := result.effects:
         title, label = "Average marginal effects, with 95% intervals", f"change in {y_label} for one unit"
         panels["effects"] = Intervals(title, label, effects.names, effects.estimate, effects.interval(0.95))
     return panels
 
 
-def index_intervals(title: str, index: Estimates, whitening: Floats) -> Intervals:
-    """The coefficients for one standard deviation of each predictor, from the matrix that whitens them."""
-    deviations = np.linalg.norm(np.linalg.inv(whitening), axis=0)
+def index_intervals(title: str, index: Estimates, deviations: Floats) -> Intervals:
+    """The coefficients for one standard deviation of each predictor."""
     scaled = replace(index, estimate=index.estimate * deviations, std_error=index.std_error * deviations)
     label = "change in the index for one standard deviation"
     return Intervals(title, label, scaled.names, scaled.estimate, scaled.interval(0.95))
@@ -42,24 +39,25 @@ def index_intervals(title: str, index: Estimates, whitening: Floats) -> Interval
 def _link_chart(result: IndexResult, y_label: str, sample: Sample | None) -> Chart:
     fit, points = result.fit, None
     if sample is not None:
-        adjusted = sample.y if fit.binary else sample.y - (sample.x - fit.whitening.centre) @ fit.linear_coef
+        beside, adjusted = fit.predictor(sample.x, sample.offset) - fit.link(fit.index(sample.x)), sample.y
+        if fit.link.family != "binomial":
+            adjusted = sample.y * np.exp(-beside) if fit.link.family == "poisson" else sample.y - beside
         points = _within_link(fit, sample.x @ fit.coef, adjusted)
     if bands := result.bands:
         line = Line(bands.index, bands.link.curve, band=bands.link.limits(0.95, simultaneous=True))
         return Chart("Link, with a 95% simultaneous band", _INDEX, y_label, [line], points)
-    link, whitening = fit.mean.link, fit.whitening
-    heights = whitening.y_centre + whitening.y_scale * link.values[:, 0]
-    line = Line(fit.user_index(link.knots), expit(heights) if fit.binary else heights)
+    index = np.linspace(fit.link.curve.knots[0], fit.link.curve.knots[-1], 201)
+    line = Line(index + fit.centre @ fit.coef, fit.link.mean(fit.link(index)))
     return Chart("Link", _INDEX, y_label, [line], points)
 
 
 def _residual_chart(fit: IndexFit, sample: Sample) -> Chart:
     """Residuals of 0s and 1s form two streaks, so those are averaged in bins along the index."""
-    predictor, index = fit.predictor(sample.x), sample.x @ fit.coef
-    if not fit.binary:
-        points = _within_link(fit, index, sample.y - predictor)
+    p, index = fit.mean(sample.x, sample.offset), sample.x @ fit.coef
+    if not sample.schema.classes:
+        points = _within_link(fit, index, sample.y - p)
         return Chart("Residuals", _INDEX, "residual", points=points, y_reference=0)
-    p, weights = expit(predictor), np.ones(len(index)) if sample.weights is None else sample.weights
+    weights = np.ones(len(index)) if sample.weights is None else sample.weights
     bins = np.argsort(np.argsort(index)) * min(round(len(index) ** 0.5), 100) // len(index)
     place, residual, variance = (
         np.bincount(bins, weights * values) / np.bincount(bins, weights)
@@ -72,6 +70,6 @@ def _residual_chart(fit: IndexFit, sample: Sample) -> Chart:
 
 def _within_link(fit: IndexFit, index: Floats, values: Floats) -> tuple[Floats, Floats]:
     """The points, less those so far along the index that they would squeeze the rest into a line."""
-    low, high = np.sort(fit.user_index(fit.score_link.knots[[0, -1]] + np.array([-3, 3])))
+    low, high = fit.link.curve.knots[[0, -1]] + fit.centre @ fit.coef + fit.index_scale * np.array([-3, 3])
     shown = (index > low) & (index < high)
     return index[shown], values[shown]

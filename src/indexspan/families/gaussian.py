@@ -1,0 +1,40 @@
+"""Least squares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from indexspan.families.base import Family, Working
+from indexspan.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """With a finite `limit` the loss is Huber's: errors are clipped there, and the share `inside` is untouched."""
+
+    name = "gaussian"
+
+    limit: float = np.inf
+    inside: float = 1.0
+
+    def link(self, mean: Floats) -> Floats:
+        return mean
+
+    def mean(self, predictor: Floats) -> Floats:
+        return predictor
+
+    def slope(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def working(self, y: Floats, predictor: Floats, precision: Floats | float = 1.0) -> Working:
+        errors, information = y - predictor, np.full(len(y), precision)
+        if self.limit == np.inf:
+            score = information * errors
+            return Working(score * errors, score, information)
+        limit = self.limit / np.sqrt(precision)
+        clipped = np.clip(errors, -limit, limit)
+        score = information * clipped / self.inside
+        return Working(score * (2 * errors - clipped), score, information)

@@ -1,0 +1,116 @@
+"""The choices made on a subsample: the family's scale, the link's curvature, and the weighting of the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from indexspan.families import Family, Gaussian, Poisson
+from indexspan.index.engine import Engine, Predictor
+from indexspan.index.evidence import Candidate, choose_link
+from indexspan.index.options import IndexOptions
+from indexspan.index.preparation import Response
+from indexspan.index.rows import Rows
+from indexspan.index.weighting import Weighting, pearson_residuals, reweigh, with_spread
+from indexspan.numerics.arrays import Floats, Ints
+from indexspan.numerics.blocks import alone
+
+# The prior for the power of the mean that the variance follows, which lies between a Poisson's and a gamma's.
+_POWER, _POWER_SPREAD, _HIGHEST_POWER = 1.5, 0.35, 1.9
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A fit to the subsample, and how its rows entered it. `line` is the generalised linear model on its scale."""
+
+    weighting: Weighting
+    engine: Engine
+    fit: Candidate
+    line: Candidate
+
+
+def fit_line(engine: Engine, direction: Floats) -> Candidate:
+    """The generalised linear model, from a flat start along `direction`."""
+    rows, family = engine.blocks.blocks[0], engine.family
+    mean = np.array([np.average(rows.y, weights=rows.w)])
+    intercept = family.link(mean)[0] - (0 if rows.offset is None else rows.offset.mean())
+    slope, linear = 1e-6 * rows.y.std() / family.slope(mean)[0], np.zeros(rows.x.shape[1] - len(direction))
+    return Candidate.fit(engine, Predictor.line(direction, linear, intercept, slope))
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Chooses for whitened `rows`, independent between `units`, which are a subsample of `n_rows`.
+
+    `direction` is the global search's or, unless it may `turn`, the only one.
+    """
+
+    rows: Rows
+    units: Ints | None
+    response: Response
+    n_rows: int
+    options: IndexOptions
+    direction: Floats
+    turn: bool = True
+
+    def choose(self) -> Choice:
+        options = self.options
+        choice = self._curve(self._line(options.family or Gaussian()))
+        # Beside a linear part or an offset, the scale would change what those numbers mean.
+        is_free = options.family is None and not options.linear and self.rows.offset is None
+        if is_free and self.response.low >= 0 and any(map(_spread_rises, (choice.fit, choice.line))):
+            logged = self._curve(self._log_line())
+            choice = logged if self._prefers(logged.fit, choice.fit) else choice
+        insist = options.weighting == "efficient"
+        weighting, fit = with_spread(choice.weighting, choice.fit, self.units, insist), choice.fit
+        if options.weighting != "equal":
+            may_clip = options.kernel is None or options.kernel.refine
+            weighting, fit = reweigh(choice.engine, weighting, fit, self.units, insist=insist, may_clip=may_clip)
+        engine = replace(choice.engine, blocks=alone(fit.block.rows), family=weighting.family)
+        return Choice(weighting, engine, fit, choice.line)
+
+    def _line(self, family: Family) -> Choice:
+        response = self.response
+        prior = family.prior_rows(response.mean, response.variance) * (self.rows.x.shape[1] + 1) / self.n_rows
+        weighting = Weighting(family, prior, response.mean, fences=response.fences if response.wild else None)
+        engine = Engine(alone(weighting(self.rows)), family, self.options.monotone, self.turn)
+        line = fit_line(engine, self.direction)
+        return Choice(weighting, engine, line, line)
+
+    def _log_line(self) -> Choice:
+        """The log-linear model, with the power of the mean that its errors' variance follows."""
+        first = self._line(Poisson(_POWER if self.options.weighting != "equal" else 1.0))
+        if self.options.weighting == "equal":
+            return first
+        fit, w = first.fit, self.rows.w
+        logs = np.clip(fit.left_out, *np.quantile(fit.block.values, [0.01, 0.99]))
+        sizes = np.abs(pearson_residuals(fit, first.engine.family))
+        logs, sizes = logs - w @ logs / w.sum(), np.minimum(sizes / (sizes.mean() or 1), 6)
+        precision = fit.reliability / (4 * sizes.var() + 1e-12)
+        shift = 2 * precision * (w @ (logs * sizes)) / (precision * (w @ logs**2) + _POWER_SPREAD**-2)
+        family = Poisson(float(np.clip(_POWER + shift, 1.001, _HIGHEST_POWER)))
+        engine = replace(first.engine, family=family)
+        line = Candidate.fit(engine, fit.predictor)
+        return Choice(replace(first.weighting, family=family), engine, line, line)
+
+    def _curve(self, choice: Choice) -> Choice:
+        starts = [line := choice.line.predictor]
+        if abs(self.direction @ line.direction) < 0.95:
+            trend = self.direction @ line.direction
+            direction = self.direction * (1 if trend >= 0 else -1)
+            starts.append(Predictor.line(direction, line.linear, line.coef[0], line.coef[1] * abs(trend)))
+        return replace(choice, fit=choose_link(choice.engine, choice.line, starts, self.units))
+
+    def _prefers(self, logged: Candidate, plain: Candidate) -> bool:
+        """A log-linear mean stands unless it clearly predicts worse. Once it has to curve, it must predict better."""
+        y, highest = plain.block.rows.y, np.log(2 * plain.block.rows.y.max())
+        errors = y - np.exp(np.minimum(logged.left_out, highest)), y - np.maximum(plain.left_out, 0)
+        excess = self.rows.w * (errors[0] ** 2 - errors[1] ** 2)
+        return bool(excess.sum() < (2 * np.linalg.norm(excess) if logged.predictor.is_straight else 0))
+
+
+def _spread_rises(fit: Candidate) -> bool:
+    """Whether there is any sign that the errors of least squares grow with the mean."""
+    sizes = np.abs(pearson_residuals(fit, Gaussian()))
+    sizes, ranks = np.minimum(sizes, 4 * sizes.mean()), np.argsort(np.argsort(fit.left_out))
+    statistic = (ranks - ranks.mean()) @ sizes / (ranks.std() * sizes.std() * np.sqrt(len(sizes)) + 1e-300)
+    return bool(statistic * np.sqrt(fit.reliability) > 1.5)
