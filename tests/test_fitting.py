@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import indexspan as ix
 from indexspan import fitting
-from indexspan.inputs import delimited, files, plan
+from indexspan.inputs import delimited, plan, typed_files
 from indexspan.inputs.partitions import delayed_from_arrays
 from tests.inputs.helpers import people
 
@@ -123,7 +123,7 @@ def test_a_big_file_is_reduced_in_parts_to_the_same_result(tmp_path, monkeypatch
     (frame.to_parquet if suffix == "parquet" else frame.to_csv)(path)
     monkeypatch.setattr(fitting, "CELLS_IN_MEMORY", 500)
     monkeypatch.setattr(plan, "_SAMPLE_CELLS", 200)
-    for reader in (delimited, files):
+    for reader in (delimited, typed_files):
         monkeypatch.setattr(reader, "rows_in_a_part", lambda width: 50)
     with caplog.at_level(logging.INFO, "indexspan"):
         assert_same_reduction(ix.fit(WIDE, path, weights="w"), ix.fit(WIDE, frame, weights="w"))

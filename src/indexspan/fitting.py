@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterable
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -16,14 +15,17 @@ from indexspan.inputs.design import Factor
 from indexspan.inputs.expressions import Variable
 from indexspan.inputs.files import describe_path, open_data
 from indexspan.inputs.formula import mentioned_names, parse_formula
+from indexspan.inputs.frames import is_frame, table_of
 from indexspan.inputs.long import read_long
 from indexspan.inputs.names import Header, suggest
+from indexspan.inputs.options import FileOptions
 from indexspan.inputs.partitions import delayed_from_formula, is_dask
 from indexspan.inputs.plan import mentioning_lost_rows, read_parts, read_table
 from indexspan.inputs.request import Request
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
-from indexspan.inputs.source import FileOptions, Source
-from indexspan.inputs.table import Table, is_frame, table_of
+from indexspan.inputs.slips import BINOMIAL_ADVICE
+from indexspan.inputs.source import Parts, Source
+from indexspan.inputs.table import Table
 from indexspan.methods import METHODS, estimator_class
 from indexspan.present.progress import track
 
@@ -77,7 +79,7 @@ def fit(
         For long data, the columns that say whose visit a row is, and which. Each occasion becomes a response.
     **options
         The estimator's own options; the terms in `linear` and `adjust` join the formula if it lacks them. For a
-        file, also `encoding`, `sep`, `decimal`, `skip`, `sheet`, `missing` and `fill`.
+        file, also `encoding`, `sep`, `decimal`, `skip`, `sheet`, `missing`, `keep`, `fill` and `keep_totals`.
         An option that does not apply is an error.
 
     Returns
@@ -106,12 +108,13 @@ def fit(
         job.require_aligned(data)
         return job.fit_dask(data) if is_dask(data) else job.fit_table(table_of(data))
     with open_data(data, mentioned_names(formula), file_options) as source:
-        return job.fit_source(source, describe_path(data))
+        return job.fit_source(source, describe_path(data), file_options)
 
 
 def _take_file_options(options: dict[str, Any]) -> FileOptions:
     given = {field.name: options.pop(field.name) for field in fields(FileOptions) if field.name in options}
-    given["missing"] = tuple(map(str, _listed(given.get("missing"))))
+    given |= {option: tuple(map(str, _listed(given.get(option)))) for option in ("missing", "keep")}
+    given |= {option: str(given[option]) for option in ("sheet", "encoding") if given.get(option) is not None}
     return FileOptions(**given)
 
 
@@ -161,25 +164,29 @@ class _Job:
         self._require_width(schema)
         return self._model_for(schema)._fit_parts(samples)
 
-    def fit_source(self, source: Source, name: str) -> Estimator[Any]:
-        request = self._request(source.header)
-        model: Any = self._build(self._method) if self._method else None
-        can_stream = getattr(model, "can_stream", False) and request.can_be_split
-        table = source.whole(request.column_names, CELLS_IN_MEMORY if can_stream else np.inf)
+    def fit_source(self, source: Source, name: str, options: FileOptions) -> Estimator[Any]:
+        request = replace(self._request(source.header), file_options=options)
+        can_stream = self._method and getattr(self._build(self._method), "can_stream", False) and request.can_be_split
+        table = source.whole(request.uses, CELLS_IN_MEMORY if can_stream else np.inf)
         if table is None:
-            n_used = 0
-            for sample in read_parts(request, partial(_tracked_parts, source, request.column_names)):
-                model.partial_fit_sample(model._as_taken(sample))
-                n_used += len(sample.x)
-            n_read = n_used + model.schema_.n_dropped + model.schema_.n_weightless
-            _report_reading(name, n_read, [*source.remarks, "in parts"], model.schema_)
+            model, n_read = source.in_parts(request.uses, partial(self._stream, request))
+            _report_reading(name, n_read, [*source.remarks(request.uses), "in parts"], model.schema_)
             # A streamed model is solved when it is first used, and its errors belong to this call.
             _ = model.result_
             return model
         sample = self._read(request, table)
-        _report_reading(name, table.n_rows, source.remarks, sample.schema)
+        _report_reading(name, table.n_rows, source.remarks(request.uses), sample.schema)
         del table  # The fit has more use for the memory.
         return self._fit_sample(sample)
+
+    def _stream(self, request: Request, parts: Parts) -> tuple[Any, int]:
+        """The model, and the number of rows that were read."""
+        model: Any = self._build(str(self._method))
+        n_used = 0
+        for sample in read_parts(request, lambda: track(parts(), None, "Reading the file in parts")):
+            model.partial_fit_sample(model._as_taken(sample))
+            n_used += len(sample.x)
+        return model, n_used + model.schema_.n_dropped + model.schema_.n_weightless
 
     def _read(self, request: Request, table: Table) -> Sample:
         if self._is_long:
@@ -206,12 +213,16 @@ class _Job:
         if isinstance(beside.get("offset"), str):
             name = beside.pop("offset")
             formula = replace(formula, offsets=(*formula.offsets, Factor(name, Variable(name))))
+        if formula.is_bound_pair and self._options.get("family") not in (None, "auto"):
+            raise InputError(BINOMIAL_ADVICE)
+        is_named = self._method is not None
         if self._method is None and (self._is_long or len(formula.responses) > 1):
             self._method = "adaptive"
         elif self._method is None and self._options.get("family") not in (None, "auto"):
             self._method = "sls"
         self._has_offset = bool(formula.offsets) or "offset" in beside
-        return Request(formula, beside, bool(self._method and self._build(self._method)._takes_missing_responses))
+        keeps_missing = bool(self._method and self._build(self._method)._takes_missing_responses)
+        return Request(formula, beside, keeps_missing, is_named)
 
     def _model_for(self, schema: Schema) -> Estimator[Any]:
         default = "adaptive" if len(schema.responses) > 1 else "klein-spady" if schema.classes else "sls"
@@ -230,10 +241,6 @@ class _Job:
         if self._has_offset:
             model._require_offset()
         return model.set_params(**self._options, **({"method": method} if "method" in known else {}))
-
-
-def _tracked_parts(source: Source, names: list[str]) -> Iterable[Table]:
-    return track(source.parts(names), None, "Reading the file in parts")
 
 
 def _report_reading(name: str, n_read: int, remarks: list[str], schema: Schema) -> None:

@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -149,6 +150,48 @@ def test_short_rows_are_predicted_only_with_fill():
     refused = run("predict", "model.json", "-", input=rows)
     assert (refused.exit_code, refused.stdout) == (1, "")
     assert len(run("predict", "model.json", "-", "--fill", input=rows).stdout.splitlines()) == 3
+
+
+def test_a_saved_model_keeps_how_its_data_were_read(folder):
+    frame = FRAME.assign(age=FRAME.age.mask(FRAME.index == 1, -99)).replace("east", "NA")
+    (folder / "odd.txt").write_text("Title\n" + frame.to_csv(index=False, sep=" "))
+    frame.to_csv("plain.csv", index=False)
+    flags = ["--missing", "-99", "--keep", "NA", "--sep", "space", "--skip", "1", "--save", "model.json"]
+    assert run("fit", "odd.txt", FORMULA, *flags).exit_code == 0
+    expected = ix.load("model.json").predict(frame)
+    assert np.flatnonzero(np.isnan(expected)).tolist() == [1]
+    for file in ("odd.txt", "plain.csv"):
+        output = io.StringIO(run("predict", "model.json", file).stdout)
+        assert_allclose(pd.read_csv(output, skip_blank_lines=False).prediction, expected)
+
+
+def test_long_data_are_predicted_on_every_occasion():
+    long = FRAME.assign(who=range(200)).melt(["who", "age"], ["income", "y"], "visit")
+    long.to_csv("long.csv", index=False)
+    fitted = run("fit", "long.csv", "value ~ age", "--subject", "who", "--occasion", "visit", "--save", "model.json")
+    assert "400 rows" in fitted.stderr
+    table = pd.read_csv(io.StringIO(run("predict", "model.json", "long.csv").stdout))
+    assert list(table) == ["value[income]", "value[y]"]
+    assert_allclose(table, ix.fit("income + y ~ age", FRAME).predict(long))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses a shell and /dev/full")
+@pytest.mark.parametrize("redirection", ["data.csv >&-", "data.csv >/dev/full", "- <&-"])
+def test_a_closed_stream_gets_no_traceback(redirection):
+    run("fit", "data.csv", "y + income ~ age", "--save", "model.json")
+    result = subprocess.run(f"{shlex.join(PROGRAM)} predict model.json {redirection}", shell=True, capture_output=True)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith(b"Error: ")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_sigterm_during_a_write_leaves_no_temporary_file(folder):
+    code = (
+        "import os, signal; from indexspan.storage.atomic import write_atomically;"
+        "os.fsync = lambda _: signal.raise_signal(signal.SIGTERM); write_atomically('out.html', 'text')"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGTERM
+    assert [path.name for path in folder.iterdir()] == ["data.csv"]
 
 
 def test_help_imports_no_heavy_library():

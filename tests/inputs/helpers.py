@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+import indexspan as ix
 from indexspan.inputs.files import open_data
 from indexspan.inputs.formula import mentioned_names, parse_formula
+from indexspan.inputs.frames import table_of
+from indexspan.inputs.options import FileOptions
 from indexspan.inputs.plan import read_table
 from indexspan.inputs.request import Request
-from indexspan.inputs.source import FileOptions
-from indexspan.inputs.table import table_of
 
 
 def people(n=60, seed=0):
@@ -25,6 +26,13 @@ def people(n=60, seed=0):
     return frame
 
 
+def measurements(n=240, seed=0, **columns):
+    """Two predictors and two responses to three decimals, and `columns` whose values are repeated to fill the rows."""
+    a, b, e, f = np.random.default_rng(seed).normal(size=(4, n))
+    frame = pd.DataFrame({"a": a, "b": b, "y": a - b + e, "z": 2 * b + f}).round(3)
+    return frame.assign(**{name: np.resize(values, n) for name, values in columns.items()})
+
+
 def sample_of(formula, data, kind=None, **beside):
     table = table_of(data)
     return read_table(Request(parse_formula(formula, table.header), beside), table, kind)
@@ -33,7 +41,17 @@ def sample_of(formula, data, kind=None, **beside):
 def read_file(formula, path, **options):
     with open_data(path, mentioned_names(formula), FileOptions(**options)) as source:
         request = Request(parse_formula(formula, source.header))
-        return read_table(request, source.whole(request.column_names), None)
+        return read_table(request, source.whole(request.uses), None)
+
+
+def reduce(data, right="a + b + g", **options):
+    return ix.fit(f"y + z ~ {right}", data, "upfrr", n_components=2, **options)
+
+
+def assert_same_fit(found, expected):
+    np.testing.assert_equal(found.terms_, expected.terms_)
+    np.testing.assert_equal(*((model.schema_.n_rows, model.schema_.n_dropped) for model in (found, expected)))
+    np.testing.assert_allclose(found.coef_, expected.coef_, atol=1e-8)
 
 
 def assert_same_sample(found, expected):

@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import indexspan as ix
 from indexspan.inputs.formula import parse_formula
+from indexspan.inputs.frames import table_of
 from indexspan.inputs.long import read_long
 from indexspan.inputs.partitions import delayed_from_arrays, delayed_from_formula
 from indexspan.inputs.plan import read_parts, read_table
 from indexspan.inputs.request import Request
-from indexspan.inputs.table import table_of
 from tests.inputs.helpers import people, sample_of
 from tests.least_squares import MultipleRegressor, Regressor
 

@@ -110,6 +110,11 @@ def test_standard_input(monkeypatch, content):
     ("encoding", "names"),
     [
         *((encoding, ["나이", "소득", "남자", "여자"]) for encoding in ("utf-8", "cp949", "utf-16")),
+        ("cp1251", ["возраст", "доход", "Москва", "Казань"]),
+        ("cp1250", ["věk", "příjem", "Plzeň", "Třebíč"]),
+        ("cp932", ["年齢", "所得", "東京", "大阪"]),
+        ("gbk", ["年龄", "收入", "北京", "上海"]),
+        ("cp1252", ["age", "income", "Genève", "São Paulo"]),
         *((encoding, ["âge", "Größe", "Genève", "Zürich"]) for encoding in ("utf-8", "cp1252")),
     ],
 )
@@ -118,6 +123,31 @@ def test_encodings(write, encoding, names, n_rows):
     frame = pd.DataFrame({x: np.arange(n_rows) + 0.5, y: np.arange(n_rows) ** 2, "g": np.resize(labels, n_rows)})
     formula = f"{y} ~ {x} + g"
     assert_same_sample(read_file(formula, write(frame.to_csv(index=False).encode(encoding))), sample_of(formula, frame))
+
+
+def test_the_encoding_is_found_from_a_letter_far_down_the_file(write, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 200)
+    frame = people().assign(region=["east"] * 50 + ["Genève"] * 10)
+    assert_same_sample(read_file(FORMULA, write(frame.to_csv().encode("cp1252"))), sample_of(FORMULA, frame))
+
+
+@pytest.mark.parametrize(("note", "end"), [("NA", ""), ("", ""), ("-99", ""), ("x", ",")])
+def test_an_extra_field_is_refused_whatever_it_reads(write, note, end):
+    lines = [line + end for line in people().assign(note=note).to_csv(index=False).splitlines()]
+    lines[7] = "1," + lines[7]
+    with pytest.raises(InputError, match="line 8 has more fields"):
+        read_file(FORMULA, write("\n".join(lines)), missing=("-99",))
+
+
+@pytest.mark.parametrize("others", [[1, 2, 3], [0.5, 1.25, 3]])
+@pytest.mark.parametrize("sep", [",", "\t"])
+def test_thousands_points_among_whole_numbers_are_queried_wherever_they_are(write, monkeypatch, sep, others):
+    monkeypatch.setattr(delimited, "rows_in_a_part", lambda width: 50)
+    frame = pd.DataFrame({"y": np.resize(others, 6000), "x": ["987", "650"] * 2999 + ["1.150", "12.000"]})
+    path = write(frame.to_csv(index=False, sep=sep))
+    with pytest.raises(InputError, match=r"'1.150' in column 'x', line 6000, is ambiguous"):
+        read_file("y ~ x", path)
+    assert read_file("y ~ x", path, decimal=".").x[-2] == 1.15
 
 
 def test_a_wrong_guess_between_cp949_and_cp1252_changes_no_number(write):
@@ -281,6 +311,7 @@ def test_thousands_are_read_where_they_are_clear(write, cell):
         (TEXT + "4", "line 62 has only 1 of"),
         (TEXT.replace("\n", '\n"', 1), "quote mark in or after line 2 "),
         (FRAME.assign(note=np.resize(["a", '"', '"'], 60)).to_csv(sep="\t", quoting=3), "quote mark in line 3"),
+        (FRAME.assign(note=np.resize(["a", '"', "b", '"'], 60)).to_csv(quoting=3), "quote mark in line 3"),
         (with_cell("inf"), "'income' is infinite in line 22"),
         (FRAME.assign(income=np.resize(["5%", "10%"], 60)).to_csv(), "line 2 has '5%'"),
         (FRAME.assign(income=np.resize(["2020-01-05", "2021-03-04"], 60)).to_csv(), "line 2 has '2020-01-05'"),

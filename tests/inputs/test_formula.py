@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import indexspan as ix
 from indexspan import InputError
 from indexspan.inputs.arrays import read_x
+from indexspan.inputs.design import Design
 from tests.inputs.helpers import people, sample_of
 
 
@@ -26,8 +28,7 @@ def frame():
         "region + region:C(race)",
         "(age + income + female)**2",
         "center(age) + scale(log(income))",
-        "poly(age, 3) + bs(income, df=5)",
-        "female + bs(age, df=4, degree=2):female",
+        "poly(age, 3)",
         "C(region, contr.treatment('south'))",
     ],
 )
@@ -63,6 +64,62 @@ def test_columns_are_those_of_formulaic(frame, terms):
 )
 def test_column_names(frame, terms, names):
     assert list(sample_of(f"y ~ {terms}", frame).schema.predictors) == names
+
+
+@pytest.mark.parametrize(
+    ("spline", "width"), [("bs(income, df=5)", 5), ("bs(income, degree=2)", 2), ("bs(income, degree=4)", 4)]
+)
+def test_a_spline_has_the_curves_of_formulaic_and_takes_its_df_from_its_degree(frame, spline, width):
+    expected, found = formulaic.model_matrix(spline, frame).to_numpy(float), sample_of(f"y ~ {spline}", frame).x
+    assert found.shape[1] == width
+    assert np.linalg.matrix_rank(np.column_stack([expected, found]), tol=1e-9) == width + 1
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["age:{}", "age + age:{}", "age * {}", "region:{}", "region + region:{}", "{0} + region:{0}", "{0} + age:{0}"],
+)
+def test_a_comparison_is_a_factor_in_a_product(frame, terms):
+    found = sample_of("y ~ " + terms.format("I(income > 1)"), frame)
+    expected = sample_of("y ~ " + terms.format("rich"), frame.assign(rich=frame.income > 1))
+    np.testing.assert_array_equal(found.x, expected.x)
+
+
+def test_true_is_a_value_anywhere(frame):
+    x = sample_of("y ~ I(smoker == TRUE & age > 40) + {FALSE != smoker} + C(smoker, TRUE)", frame).x
+    np.testing.assert_array_equal(x.T, [frame.smoker & (frame.age > 40), frame.smoker, ~frame.smoker])
+    assert sample_of("True ~ age", frame.rename(columns={"y": "True"})).schema.responses == ("True",)
+
+
+def test_each_argument_of_cbind_is_one_response(frame):
+    y = sample_of("cbind(y, income - y, age + y, fem*) ~ race", frame).y
+    np.testing.assert_array_equal(y.T, [frame.y, frame.income - frame.y, frame.age + frame.y, frame.female])
+
+
+def test_successes_and_failures_are_not_taken_for_two_responses(frame):
+    for left, options in [("race, age", {}), ("race, age - race", {}), ("race, age", {"family": "binomial"})]:
+        with pytest.raises(InputError, match="not successes and failures"):
+            ix.fit(f"cbind({left}) ~ income", frame, **options)
+    with pytest.warns(UserWarning, match="not successes and failures"):
+        ix.fit("cbind(race, age) ~ income", frame, "upfrr")
+    assert sample_of("cbind(race, y) ~ income", frame).y.shape == (60, 2)
+
+
+def test_a_response_keeps_its_declared_order(frame):
+    frame["status"] = pd.Categorical(np.where(frame.y > 0, "case", "control"), ["unused", "control", "case"])
+    sample = sample_of("status ~ age", frame)
+    assert sample.schema.classes == ("control", "case")
+    np.testing.assert_array_equal(sample.y, frame.y > 0)
+    assert sample_of("C(status, 'case') ~ age", frame).schema.classes == ("case", "control")
+
+
+def test_a_limit_on_the_predictors_is_checked_before_the_matrix_is_built(frame, monkeypatch):
+    monkeypatch.setattr(ix.SingleIndexRegressor, "_most_predictors", 2)
+    monkeypatch.delattr(Design, "matrix")
+    with pytest.raises(InputError, match="at most 2 predictors, not 3"):
+        ix.fit("y ~ age + region", frame)
+    with pytest.raises(InputError, match="at most 2 predictors, not 3"):
+        ix.SingleIndexRegressor().fit(frame[["age", "region"]], frame.y)
 
 
 def test_a_caret_squares(frame):
@@ -126,6 +183,12 @@ def test_incomplete_rows_are_dropped_and_counted_before_anything_is_learned(fram
     ("formula", "message"),
     [
         ("y ~ agee", "no column 'agee'; did you mean 'age'"),
+        ("y ~ i.race", r"write C\(race\)$"),
+        ("y ~ L.age", "a lag or a difference of age"),
+        ("y ~ age2", r"write age\^2$"),
+        ("y ~ log_income", r"write log\(income\)$"),
+        ("y ~ c.age#c.income", "write a product"),
+        ("y ~ lag(age)", "add such a column"),
         ("y age", "one '~'"),
         ("y ~ age ~ income", "one '~'"),
         ("~ age", "no column on the left"),

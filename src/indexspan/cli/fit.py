@@ -88,7 +88,7 @@ def _require_distinct(data: str, outputs: list[Path]) -> None:
         raise InputError("--report and --save name the same file")
     for output in outputs:
         # Data that cannot be looked at are reported when they are read.
-        with suppress(OSError):
+        with suppress(OSError, AttributeError):
             source = os.fstat(sys.stdin.fileno()) if data == "-" else Path(data).expanduser().stat()
             if output.is_file() and os.path.samestat(source, output.stat()):
                 raise InputError(f"refusing to overwrite the data file {str(output)!r}")

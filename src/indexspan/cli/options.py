@@ -53,10 +53,12 @@ file_options = _together(
     click.option("--skip", type=int, metavar="N", help="The number of lines above the header."),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet [default: the first with the columns]."),
     click.option("--missing", multiple=True, metavar="CODE", help="A further code for a missing value; repeatable."),
+    click.option("--keep", multiple=True, metavar="LABEL", help="A label to keep as it is, such as NA; repeatable."),
     click.option("--fill", is_flag=True, default=None, help="Take a row with too few fields to lack its last values."),
 )
 
 model_options = _together(
+    click.option("--keep-totals", is_flag=True, default=None, help="Take rows that look like totals as data."),
     click.option("--weights", metavar="COLUMN", help="The rows' weights."),
     click.option("--variance", metavar="COLUMN", help="The rows' error variances, up to a common factor (sls)."),
     click.option("--clusters", multiple=True, callback=_one, metavar="COLUMN", help="Groups with correlated errors."),

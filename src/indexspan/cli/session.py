@@ -36,15 +36,19 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+            sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-                return super().invoke(ctx)
+                outcome = super().invoke(ctx)
+            if sys.stdout is not None:
+                sys.stdout.flush()
+            return outcome
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough.
         except (InputError, OSError) as error:
             tell(f"Error: {error}")
+            _drop_unwritten_output()
             ctx.exit(1)
         except MemoryError:
             tell("Error: there is not enough memory for this job")
@@ -52,6 +56,15 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             tell("Interrupted.")
             ctx.exit(_INTERRUPTED)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would otherwise try again on exit, and print the error a second time."""
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

@@ -9,8 +9,9 @@ import numpy as np
 from indexspan.errors import InputError, quote_names
 from indexspan.inputs.changes import needed_variables
 from indexspan.inputs.columns import Column, is_missing
-from indexspan.inputs.design import Design, Factor, read_columns
+from indexspan.inputs.design import Design, Factor, Formula, read_columns
 from indexspan.inputs.expressions import Variable
+from indexspan.inputs.frames import is_frame, table_of, table_of_columns
 from indexspan.inputs.limits import MAX_COLUMNS
 from indexspan.inputs.matrices import (
     as_floats,
@@ -26,8 +27,9 @@ from indexspan.inputs.names import Header, shorten
 from indexspan.inputs.plan import Check, total_offset
 from indexspan.inputs.responses import is_long, read_responses, read_y
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
-from indexspan.inputs.survey import Survey, mark_categories, refuse_numeric_identifiers
-from indexspan.inputs.table import ReadTable, Rows, Table, is_frame, table_of, table_of_columns
+from indexspan.inputs.slips import Slips
+from indexspan.inputs.survey import Survey, mark_categories
+from indexspan.inputs.table import ReadTable, Rows, Table
 from indexspan.inputs.visits import Visits
 from indexspan.inputs.weights import check_beside, cluster_codes, read_vector
 from indexspan.numerics.arrays import Floats, Ints
@@ -130,7 +132,7 @@ def read_new_rows(
         return X, values, None if weights is None else _read_numbers(weights, "weights", len(values))
     assert schema.design
     assert schema.response_design
-    table = table_of(X)
+    table = schema.with_codes(table_of(X))
     visits = Visits.of(table, schema.subject_by, schema.occasion_by)
     one_visit = read_y(y, replace(schema, occasions=(), responses=schema.responses[:1]), "numeric")
     require_same_length(table.n_rows, len(one_visit))
@@ -162,10 +164,13 @@ def read_complete_rows(
 
 
 def _as_table(X: Any, schema: Schema, model_name: str) -> Table:
-    """New predictors under the training names: matched by name where both have names, and else by position."""
+    """New predictors under the training names, in which the training file's codes still mean a missing value."""
+    return X if isinstance(X, Table) else schema.with_codes(_named(X, schema, model_name))
+
+
+def _named(X: Any, schema: Schema, model_name: str) -> Table:
+    """Matched by name where both have names, and else by position."""
     names = schema.variables
-    if isinstance(X, Table):
-        return X
     if is_frame(X) or isinstance(X, dict):
         table = table_of(X)
         if schema.by_name and has_names(X):
@@ -205,7 +210,7 @@ def _learn_frame(table: Table, kept: Ints | None, frequencies: Floats | None) ->
             refuse_nan("X", f"{rows.place(int(missing.argmax()))}, column {shorten(name)}")
     rows = rows if kept is None else rows.take(kept)
     terms = mark_categories(tuple((factor,) for factor in factors), rows)
-    refuse_numeric_identifiers(terms, rows)
+    Slips(Formula("", (), terms), rows).refuse()
     return Survey(terms, rows, frequencies).design(), rows
 
 
@@ -230,7 +235,7 @@ def _usable_rows(empty: np.ndarray, numbers: Mapping[str, Floats]) -> Ints | Non
 def _read_clusters(clusters: Any, n_rows: int, kept: Ints | None) -> Ints | None:
     if clusters is None:
         return None
-    column = read_vector(clusters, "clusters", n_rows, as_text=True)
+    column = read_vector(clusters, "clusters", n_rows)
     if (missing := is_missing(column)).any():
         raise InputError(f"clusters is missing in row {missing.argmax()}")
     return cluster_codes(column if kept is None else column[kept])

@@ -33,11 +33,31 @@ _OPERATORS: dict[type[ast.AST], str] = {
 }
 _TEXT_OR_OPERATOR = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"| (?:\*\*|and|or) """)
 _BASELINE_KEYWORDS = ("base", "baseline", "ref", "reference")
+# Other programs' functions, whose nearest name here does something else.
+_NOT_MISSPELT = (
+    "lag",
+    "lead",
+    "diff",
+    "logit",
+    "expit",
+    "logb",
+    "ns",
+    "s",
+    "cs",
+    "sd",
+    "min",
+    "max",
+    "sinh",
+    "cosh",
+    "atanh",
+)
 _SYNONYMS = {"ln": "log", "asinh": "arcsinh", "factor": "C", "power": "**", "standardize": "scale"}
 
 
 def read_factor(code: str, names: Sequence[str], power: str) -> Factor:
     """Read Python syntax in which `_3_` stands for the column `names[3]`. The factor's name spells ** as `power`."""
+    if (found := PLACEHOLDER.fullmatch(code)) and int(found[1]) < len(names):
+        return Factor(names[int(found[1])], Variable(names[int(found[1])]))
     try:
         tree = ast.parse(code.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -138,6 +158,8 @@ class _Reader:
             # I(column) asks for the column as a number, whatever it looks like.
             return Call("+", (Constant(0.0), inner)) if isinstance(inner, Variable) else inner
         if function not in (*FUNCTIONS, "**"):
+            if function.lower() in _NOT_MISSPELT:
+                raise InputError(f"a formula cannot call {shorten(function)}; add such a column to the data first")
             known = ["I", "C", "offset", *TRANSFORMS, *FUNCTIONS]
             raise InputError(f"a formula cannot call {shorten(function)}; {suggest(function, known)}")
         if call.keywords:
@@ -157,4 +179,6 @@ def _settings(call: ast.Call, function: str) -> tuple[int, ...]:
                 settings[name] = int(count)
             case _:
                 raise InputError(f"in {function}(), {name} must be a whole number from 1 to {MAX_BASIS_COLUMNS}")
+    if function == "bs" and "df" not in given:
+        settings["df"] = settings["degree"]
     return tuple(settings.values())

@@ -1,12 +1,11 @@
 """Deciding whether a formula's one response has two values, and which."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
 from indexspan.errors import InputError
-from indexspan.inputs.columns import Label, choose_levels, find_levels
+from indexspan.inputs.columns import Label, as_numbers, choose_levels, find_levels
 from indexspan.inputs.design import Factor
 from indexspan.inputs.names import shorten
 from indexspan.inputs.table import Rows
@@ -19,11 +18,13 @@ class Tally:
     """The labels of a response, with their counts and first places. The tallies of a table's parts merge."""
 
     def __init__(self, response: Factor, rows: Rows) -> None:
-        self._response, self._from_file = response, rows.table.conventions.from_file
+        self._response, self._is_sheet = response, rows.table.conventions.is_sheet
         labels = response.labels(rows.take(np.arange(min(len(rows), 10 * _MOST_LABELS))).columns)
         if len(+labels.counts()) <= _MOST_LABELS:
             labels = response.labels(rows.columns)
         self._counts: Counter[Label] = Counter(dict((+labels.counts()).most_common(_MOST_LABELS)))
+        # A categorical column declares which class comes second.
+        self._order = labels.values if labels.ordered else None
         self._places = {
             label: rows.place(int((labels.codes == labels.values.index(label)).argmax())) for label in self._counts
         }
@@ -35,6 +36,7 @@ class Tally:
 
     def merge(self, later: "Tally") -> None:
         self._counts.update(later._counts)
+        self._order = self._order if later._order == self._order else None
         self._places = later._places | self._places
 
     def as_binary(self, *, required: bool) -> Factor | None:
@@ -52,9 +54,14 @@ class Tally:
                 f"{', '.join(map(shorten, levels[:3]))}{', …' * (len(levels) > 3)}; "
                 f"{shorten(rarest)} is in {self._places[rarest]}"
             )
-        if response.baseline is not None and find_levels([response.baseline], levels)[0] != 0:
-            raise InputError(f"a response's classes are sorted; for another event write I({response.name} == 'label')")
-        return replace(response, categorical=True, levels=levels)
+        if response.baseline is not None:
+            if (position := find_levels([response.baseline], levels)[0]) < 0:
+                raise InputError(f"the response {name} has no level {shorten(response.baseline)}")
+            levels = levels[::-1] if position else levels
+        return Factor(response.name, response.expression, True, response.baseline, levels)
 
     def _levels(self) -> tuple[Label, ...]:
-        return choose_levels(self._counts, ordered=False, typed_by_hand=self._from_file)
+        if self._order:
+            return tuple(label for label in self._order if self._counts[label])
+        levels = choose_levels(self._counts, ordered=False)
+        return as_numbers(levels) if self._is_sheet and len(levels) == 2 else levels

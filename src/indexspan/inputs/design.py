@@ -14,6 +14,8 @@ from indexspan.inputs.expressions import (
     Expression,
     Transform,
     Variable,
+    compared_label,
+    has_jumps,
     is_comparison,
     numbers_of,
     variables_of,
@@ -21,7 +23,7 @@ from indexspan.inputs.expressions import (
 )
 from indexspan.inputs.limits import MAX_CELLS
 from indexspan.inputs.names import shorten
-from indexspan.inputs.table import Rows, Table
+from indexspan.inputs.table import Rows, Table, Use
 from indexspan.numerics.arrays import Floats, Ints
 
 # Filling the matrix a block of rows at a time keeps the strided writes in the cache.
@@ -82,6 +84,10 @@ class Factor:
         return values
 
 
+class Inferred(Factor):
+    """A bare column that was found to hold labels, until its levels are learned."""
+
+
 class Offset(Factor):
     """A factor written as `offset(...)`, until it is set apart from the predictors."""
 
@@ -94,6 +100,7 @@ class Formula:
     """The terms of each side, as they are written, before anything is learned. A term is a product of factors.
 
     `shorthands` gives the names of the terms behind each added one that is not written as its own name.
+    `is_bound_pair` says that the left side is `cbind(a, b)`, which in R may be successes and failures.
     """
 
     text: str
@@ -101,6 +108,7 @@ class Formula:
     predictors: Terms
     shorthands: Mapping[str, Sequence[str]] = field(default_factory=dict)
     offsets: tuple[Factor, ...] = ()
+    is_bound_pair: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,6 +138,11 @@ class Design:
         return variables_in(self.factors)
 
     @cached_property
+    def uses(self) -> dict[str, Use]:
+        """New rows' labels are taken as they are spelled, and then matched with the levels."""
+        return uses_of(self.factors, bare="numbers", labels="ids")
+
+    @cached_property
     def spans(self) -> list[range]:
         """The columns of each term."""
         spans, start = [], 0
@@ -154,7 +167,7 @@ class Design:
 
     def read(self, table: Table) -> Rows:
         """All of a table's rows, with the columns that this design uses."""
-        return Rows(read_columns(self.factors, table), table)
+        return Rows({name: table.column(name, use) for name, use in self.uses.items()}, table)
 
     def matrix(self, rows: Rows) -> Floats:
         """The (n, p) matrix, with NaN where a variable is missing."""
@@ -197,10 +210,27 @@ def variables_in(factors: Sequence[Factor]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for factor in factors for name in variables_of(factor.expression)))
 
 
-def read_columns(factors: Sequence[Factor], table: Table) -> dict[str, Column]:
-    """The columns that some factors use. One that is used only as categories may mix numbers and words."""
-    numeric = set(variables_in([factor for factor in factors if not (factor.categorical and factor.variable)]))
-    return {name: table.column(name, as_text=name not in numeric) for name in variables_in(factors)}
+def uses_of(factors: Sequence[Factor], *, bare: Use = "any", labels: Use = "labels") -> dict[str, Use]:
+    """What each column is wanted as. Where the factors differ, numbers come before labels."""
+    uses: dict[str, Use] = {}
+    order = ["any", labels, "numbers", "decimals"]
+    for factor in factors:
+        if factor.variable is not None:
+            wanted: dict[str, Use] = {factor.variable: labels if factor.categorical else bare}
+        else:
+            nodes = list(walk(factor.expression))
+            use: Use = "decimals" if factor.categorical or any(map(has_jumps, nodes)) else "numbers"
+            wanted = dict.fromkeys(variables_of(factor.expression), use)
+            wanted |= {name: labels for name, _ in filter(None, map(compared_label, nodes))}
+        for name, use in wanted.items():
+            earlier = uses.get(name, use)
+            is_coded = {use, earlier} == {labels, "numbers"}
+            uses[name] = "decimals" if is_coded else max(use, earlier, key=order.index)
+    return uses
+
+
+def read_columns(factors: Sequence[Factor], table: Table, *, bare: Use = "any") -> dict[str, Column]:
+    return {name: table.column(name, use) for name, use in uses_of(factors, bare=bare).items()}
 
 
 def has_steps(factor: Factor) -> bool:

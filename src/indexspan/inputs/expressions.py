@@ -95,6 +95,10 @@ def is_comparison(expression: Expression) -> bool:
     return isinstance(expression, Call) and expression.function in _COMPARISONS
 
 
+def has_jumps(expression: Expression) -> bool:
+    return is_comparison(expression) or (isinstance(expression, Call) and expression.function in _ROUNDINGS)
+
+
 def learn(expression: Expression, columns: Mapping[str, Column], frequencies: Floats) -> Expression:
     """The expression with the state of each transform taken from these rows."""
     if isinstance(expression, Call):
@@ -127,7 +131,7 @@ def numbers_of(
         if isinstance(expression, Transform):
             apply: Callable[..., Floats] = TRANSFORMS[expression.function].apply
             return apply(numbers_of(expression.argument, columns, steps_at), expression.state, *expression.settings)
-        if expression.function in _COMPARISONS or expression.function in _ROUNDINGS:
+        if has_jumps(expression):
             columns = steps_at or columns
         if compared := compared_label(expression):
             equal = _equals_label(columns[compared[0]], *compared)
@@ -149,6 +153,6 @@ def _numbers_in(name: str, column: Column) -> Floats:
 def _equals_label(column: Column, name: str, label: str) -> Floats:
     if not isinstance(column, Labels):
         if not is_missing(column).all():
-            raise InputError(f"column {shorten(name)} holds numbers, so it cannot equal {shorten(label)}")
+            raise InputError(f"column {shorten(name)} holds numbers, so it cannot equal the text {shorten(label)}")
         return column
     return column.spread(find_levels(column.values, [label]) == 0, np.nan)

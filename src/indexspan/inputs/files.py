@@ -5,76 +5,109 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache, partial
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 
 from indexspan.errors import InputError
+from indexspan.inputs.census import Marks
 from indexspan.inputs.delimited import open_delimited
 from indexspan.inputs.limits import MAX_TITLE_ROWS
-from indexspan.inputs.margins import records_in
 from indexspan.inputs.names import Header, fold, shorten, suggest
-from indexspan.inputs.source import (
-    FileOptions,
-    Source,
-    count_matches,
-    find_header,
-    header_text,
-    reading,
-    rows_in_a_part,
-)
-from indexspan.inputs.table import Conventions
-from indexspan.numerics.arrays import Floats
+from indexspan.inputs.options import Conventions, FileOptions
+from indexspan.inputs.sheets import Sheet, count_matches, find_header, header_text
+from indexspan.inputs.source import Source, reading
+from indexspan.inputs.typed_files import open_parquet, open_spss, open_stata, optional
+
+_SHEET_OPTIONS = ("decimal", "skip", "missing", "keep", "keep_totals")
+_OPTIONS = {
+    "a text file": (*_SHEET_OPTIONS, "encoding", "sep", "fill"),
+    "a workbook": (*_SHEET_OPTIONS, "sheet"),
+    "a Parquet file": ("missing",),
+    "Stata files": ("encoding", "missing"),
+    "SPSS files": ("encoding", "missing"),
+}
+_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "a workbook"),
+    **dict.fromkeys((".parquet", ".pq"), "a Parquet file"),
+    **dict.fromkeys((".sav", ".zsav"), "SPSS files"),
+    ".dta": "Stata files",
+}
 
 
 @contextmanager
 def open_data(
-    path: str | os.PathLike[str], wanted: Collection[str], options: FileOptions, *, keep_all: bool = False
+    path: str | os.PathLike[str], wanted: Collection[str], options: FileOptions, earlier: FileOptions | None = None
 ) -> Iterator[Source]:
     """Open a file, or standard input for "-". The `wanted` column names tell which row is the header.
 
-    `keep_all` keeps the empty rows and totals of a spreadsheet, so that results line up with its rows.
+    `earlier` are the options of a model's training file, when this one is to be predicted. Its codes and labels always
+    count, and its layout where that finds the columns. All rows are then kept, so that results line up with them.
     """
-    name = describe_path(path)
+    name, file = describe_path(path), Path(path).expanduser()
+    if (suffix := file.suffix.lower()) in (
+        ".rds",
+        ".rda",
+        ".rdata",
+        ".sas7bdat",
+        ".zip",
+        ".json",
+        ".feather",
+        ".xz",
+        ".bz2",
+    ):
+        raise InputError(f"{suffix} files are not read; save the data as CSV, xlsx, Parquet, Stata or SPSS")
+    kind = "a Parquet file" if path != "-" and os.path.isdir(file) else _FORMATS.get(suffix, "a text file")  # noqa: PTH112
+    options.require_only(_OPTIONS[kind], kind)
+    if earlier:
+        options = replace(options, missing=earlier.missing + options.missing, keep=earlier.keep + options.keep)
     with ExitStack() as stack:
-        with reading(name):
-            raw = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).expanduser().open("rb"))
-        suffix = Path(path).suffix.lower()
-        if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-            yield _open_workbook(raw, name, wanted, options, keep_all)
-        elif suffix in (".parquet", ".pq"):
-            yield _open_parquet(raw, name, options)
-        elif suffix in (".dta", ".sav", ".zsav"):
-            yield _open_statistical(Path(path).expanduser(), name, options)
-        elif suffix in (".rds", ".rda", ".rdata", ".sas7bdat", ".zip", ".json", ".feather", ".xz", ".bz2"):
-            raise InputError(f"{suffix} files are not read; save the data as CSV, xlsx, Parquet, Stata or SPSS")
+        if kind == "a Parquet file":
+            yield open_parquet(file, name, options)
+        elif kind == "SPSS files":
+            yield open_spss(file, name, options)
+        elif kind == "Stata files":
+            yield open_stata(file, name, wanted, options, earlier or FileOptions())
         else:
+            if path == "-" and sys.stdin is None:
+                raise InputError("cannot read standard input: it is closed")
+            with reading(name):
+                raw = sys.stdin.buffer if path == "-" else stack.enter_context(file.open("rb"))
             if path == "-" or not raw.seekable():
                 pipe, raw = raw, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, raw)
-            yield open_delimited(raw, name, wanted, options, keep_all)
+            yield _open_sheet(
+                _open_workbook if kind == "a workbook" else open_delimited, raw, name, wanted, options, earlier
+            )
+
+
+def _open_sheet(
+    opener: Any, raw: IO[bytes], name: str, wanted: Collection[str], options: FileOptions, earlier: FileOptions | None
+) -> Source:
+    layout = {
+        key: getattr(earlier, key, None) for key in ("sep", "skip", "sheet", "fill") if getattr(options, key) is None
+    }
+    for tried in (layout, layout | {"skip": options.skip}) if any(layout.values()) else ():
+        with suppress(InputError):
+            source = opener(raw, name, wanted, replace(options, **tried), earlier)
+            if all(column in source.header for column in wanted):
+                return source
+    return opener(raw, name, wanted, options, earlier)
 
 
 def describe_path(path: str | os.PathLike[str]) -> str:
     return "standard input" if path == "-" else shorten(os.fspath(path), 200)
 
 
-def _optional(module: str, extra: str, what: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(f"reading {what} needs an extra: pip install 'indexspan[{extra}]'") from None
-
-
-def _open_workbook(raw: IO[bytes], name: str, wanted: Collection[str], options: FileOptions, keep_all: bool) -> Source:
-    options.require_only(("decimal", "skip", "sheet", "missing"), "a workbook")
-    calamine = _optional("python_calamine", "excel", "workbooks")
+def _open_workbook(
+    raw: IO[bytes], name: str, wanted: Collection[str], options: FileOptions, earlier: FileOptions | None
+) -> Source:
+    calamine = optional("python_calamine", "excel", "workbooks")
+    raw.seek(0)
     skip = options.skip or 0
     with reading(name):
         book = calamine.CalamineWorkbook.from_filelike(raw)
@@ -99,80 +132,16 @@ def _open_workbook(raw: IO[bytes], name: str, wanted: Collection[str], options: 
     frame.index += skip + position + 2
     frame = frame.mask(frame == "").infer_objects()
     remarks = [f"sheet {shorten(sheet)}"] + [f"header in row {skip + position + 1}"] * (skip + position > 0)
-
-    def frames(positions: list[int]) -> Iterator[pd.DataFrame]:
-        return (part[positions] for part in records_in(iter([frame]), "row", remarks, keep_all=keep_all))
-
     header = Header(names, f" in sheet {shorten(sheet)} (if the file was misread, see --sheet and --skip)")
-    return Source(header, frames, Conventions(True, options.decimal, options.decimal or ".", options.missing), remarks)
-
-
-def _open_parquet(raw: IO[bytes], name: str, options: FileOptions) -> Source:
-    options.require_only(("missing",), "a Parquet file")
-    parquet = _optional("pyarrow.parquet", "parquet", "Parquet files")
-    with reading(name):
-        # With a buffer, a large row group is read as it is needed and not all at once.
-        file = parquet.ParquetFile(raw, buffer_size=1 << 16, pre_buffer=False)
-        names = file.schema_arrow.names
-
-    def frames(positions: list[int]) -> Iterator[pd.DataFrame]:
-        start = 1
-        with reading(name):
-            size = rows_in_a_part(len(positions))
-            for batch in file.iter_batches(size, columns=[names[j] for j in positions], use_threads=False):
-                frame = pd.DataFrame({j: batch.column(names[j]).to_pandas() for j in positions})
-                frame.index += start
-                start += len(frame)
-                yield frame
-
-    header = Header(["" if column.startswith("__index_level_") else column for column in names])
-    return Source(header, frames, Conventions(from_file=True, missing=options.missing), ["Parquet"])
-
-
-def _open_statistical(path: Path, name: str, options: FileOptions) -> Source:
-    """Stata and SPSS. Values stay the numbers that they are in those programs, whatever labels they carry."""
-    kind = "Stata" if path.suffix.lower() == ".dta" else "SPSS"
-    options.require_only(("encoding", "missing"), f"{kind} files")
-    with reading(f"{name} as {kind} data"):
-        if kind == "Stata":
-            frame = _read_stata(path, options.encoding)
-        else:
-            frame = _optional("pyreadstat", "spss", "SPSS files").read_sav(str(path), encoding=options.encoding)[0]
-    header = Header(list(map(str, frame.columns)))
-    frame = frame.set_axis(range(frame.shape[1]), axis="columns").set_axis(pd.RangeIndex(1, len(frame) + 1))
-    conventions = Conventions(from_file=True, missing=options.missing)
-
-    def frames(positions: list[int]) -> Iterator[pd.DataFrame]:
-        columns = {j: _as_typed(frame[j].to_numpy()) if frame[j].dtype == np.float32 else frame[j] for j in positions}
-        yield pd.DataFrame(columns, frame.index)
-
-    return Source(header, frames, conventions, [kind])
-
-
-def _read_stata(path: Path, encoding: str | None) -> pd.DataFrame:
-    frame = pd.read_stata(path, convert_categoricals=False, convert_dates=False)
-    if encoding is None:
-        return frame
-
-    # Files from before Stata 14 do not name their encoding, and pandas takes it for Latin-1.
-    def recode(text: str) -> str:
-        return text.encode("latin-1").decode(encoding)
-
-    try:
-        texts = {name: column.map(recode) for name, column in frame.items() if column.dtype.kind == "O"}
-        return frame.assign(**texts).rename(columns=recode)
-    except UnicodeError:
-        raise InputError(f"the text is not in {encoding}; files from Stata 14 onwards need no --encoding") from None
-
-
-def _as_typed(stored: np.ndarray) -> Floats:
-    """Stata's single-precision numbers as the decimals that they stand for, so that a stored 0.2 is not above 0.2.
-
-    >>> _as_typed(np.float32([0.2, 99.9, 0, np.nan, 1 / 3])).tolist()
-    [0.2, 99.9, 0.0, nan, 0.3333333432674408]
-    """
-    exact = stored.astype(np.float64)
-    with np.errstate(all="ignore"):
-        scale = 10.0 ** np.clip(5 - np.floor(np.log10(np.abs(exact))), 0, 22)
-        short = np.rint(exact * scale) / scale
-        return np.where(short.astype(np.float32) == stored, short, exact)
+    decimal = options.decimal or (earlier and earlier.decimal)
+    conventions = Conventions(True, decimal or ".", options.missing, options.keep)
+    keep_totals = bool(options.keep_totals)
+    return Sheet(
+        header,
+        lambda _: iter([frame]),
+        conventions,
+        remarks,
+        marks=Marks(is_named=bool(options.decimal)),
+        keep_all=earlier is not None,
+        keep_totals=keep_totals,
+    )

@@ -30,7 +30,7 @@ _NAME = rf"`[^`]*`|{_WORD}(?:[ ]+{_WORD})*"
 _LEXEME = re.compile(
     rf"""(?P<text>"[^"]*"|'[^']*')
     |Q\(\s*(?P<quoted>"[^"]*"|'[^']*')\s*\)
-    |(?P<truth>True|TRUE|False|FALSE)(?=\s*[,)])
+    |(?P<truth>True|TRUE|False|FALSE)(?!{_WORD}|\.|[ ]+{_WORD})
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?!{_WORD}|\.))
     |(?P<name>(?>{_NAME}))
         (?:\s*\.\.\s*(?P<last>{_NAME})
@@ -41,6 +41,7 @@ _LEXEME = re.compile(
 )
 # Python's own & and | bind more tightly than comparisons, which is not what `a > 1 & b` means to anyone.
 _IN_PYTHON = {"^": "**", "&": " and ", "&&": " and ", "|": " or ", "||": " or ", "as.factor": "factor"}
+_CBIND = re.compile(r"\s*cbind\s*\(")
 _PARSER = DefaultFormulaParser(include_intercept=False, feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
 
@@ -76,7 +77,14 @@ def parse_formula(text: str, header: Header, *, add: Sequence[str] = (), reserve
     if shared := {factor.name for (factor,) in responses} & {factor.name for term in predictors for factor in term}:
         raise InputError(f"{shorten(min(shared))} is on both sides of the formula")
     known = tuple(Factor(factor.name, factor.expression) for (factor,) in offsets)
-    return Formula(" ".join(text.split()), responses, predictors, shorthands, known)
+    return Formula(
+        " ".join(text.split()),
+        responses,
+        predictors,
+        shorthands,
+        known,
+        len(responses) == 2 and bool(_CBIND.match(text)),
+    )
 
 
 def _in_offsets(side: list[re.Match[str]]) -> Iterator[str]:
@@ -116,15 +124,23 @@ def _split(text: str) -> tuple[list[re.Match[str]], list[re.Match[str]]]:
 
 def _in_own_dialect(left: list[re.Match[str]]) -> list[re.Match[str]]:
     """R's ways of writing several responses, `cbind(a, b)` and `a:z`, as `(a + b)` and `a..z`."""
-    pieces, brackets = [], []
+    pieces: list[str] = []
+    brackets: list[str] = []
+    start, is_arithmetic = 0, False
     for lexeme in left:
         piece = lexeme[0]
+        if brackets == ["cbind"] and piece in (",", ")"):
+            # Each argument is one response, so `total - cases` is a difference.
+            if is_arithmetic and not "".join(pieces[start:]).rstrip().endswith("*"):
+                pieces[start:] = ["I(", *pieces[start:], ")"]
+            start, is_arithmetic = len(pieces) + 1, False
+        is_arithmetic |= brackets == ["cbind"] and piece in ("+", "-", "*", "/")
         if piece.endswith("("):
             brackets.append(lexeme["name"])
         elif piece == ")":
             del brackets[-1:]
         if brackets == ["cbind"] and (piece == "," or piece.endswith("(")):
-            piece = "+" if piece == "," else "("
+            piece, start = "+" if piece == "," else "(", len(pieces) + 1
         pieces.append(".." if piece == ":" else piece)
     return _lex("".join(pieces))
 
@@ -177,14 +193,15 @@ class _Placeholders:
 
     def _replace(self, lexeme: re.Match[str], other_side: list[re.Match[str]]) -> str:
         if lexeme["truth"]:
-            return lexeme["truth"].title()
+            is_column = lexeme[0] in self._header.names and not re.match(r"\s*[,)]", lexeme.string[lexeme.end() :])
+            return f" _{self._header.position(lexeme[0])}_ " if is_column else lexeme["truth"].title()
         if lexeme["python"]:
             return _IN_PYTHON.get(lexeme["name"], lexeme["name"]) + lexeme["python"].strip()
         if not (lexeme["name"] or lexeme["quoted"]):
             return " " if lexeme[0].isspace() else _IN_PYTHON.get(lexeme[0], lexeme[0])
         if lexeme["name"] == ".":
             used = {position for other in other_side for position in self._positions(other)} | self._reserved
-            positions = [position for position, name in enumerate(self._header.names) if name and position not in used]
+            positions = [position for position in self._header.listed if position not in used]
         else:
             positions = self._positions(lexeme)
         if len(positions) == 1:
@@ -203,7 +220,7 @@ class _Placeholders:
             return [position for position in range(first, last + 1) if self._header.names[position]]
         if lexeme["star"] or any("*" in name and name not in self._header for name in names):
             pattern = fold(lexeme[0].replace("`", "")).replace("[", "[[]")
-            found = [j for j, name in enumerate(self._header.names) if name and fnmatch.fnmatch(fold(name), pattern)]
+            found = [j for j in self._header.listed if fnmatch.fnmatch(fold(self._header.names[j]), pattern)]
             if not found:
                 raise InputError(f"no column matches the pattern {shorten(lexeme[0])}")
             return found

@@ -23,13 +23,12 @@ def read_long(request: Request, table: Table, check: Check | None = None) -> Sam
     (response,), *more = formula.responses
     if more or response.width > 1 or response.categorical:
         raise InputError("with subject and occasion, the formula has one numeric response, as in 'weight ~ diet'")
-    visits = Visits.of(table, subject, occasion)
-    measured = Rows(read_columns([response], table), table)
+    visits = Visits.of(table, subject, occasion, "labels")
+    measured = Rows(read_columns([response], table, bare="numbers"), table)
     response_design = Survey(formula.responses, measured).design()
     values = response_design.matrix(measured)[:, 0]
-    occasions = occasions_in(
-        visits.rows.columns[occasion][np.flatnonzero(~np.isnan(values[visits.positions]))], occasion
-    )
+    seen = np.flatnonzero(~np.isnan(values[visits.positions]))
+    occasions = occasions_in(visits.rows.columns[occasion][seen], occasion, table.conventions.is_sheet)
     names = [f"{response.name}[{label}]" for label in occasions]
     columns: dict[str, Column] = dict(zip(names, visits.widen(values, occasion, occasions).T, strict=True))
     for name, column in read_columns(factors_in([*formula.predictors, formula.offsets]), table).items():

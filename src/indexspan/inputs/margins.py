@@ -1,16 +1,20 @@
-"""Telling a spreadsheet's rows of data from its empty rows, totals and notes."""
+"""Telling a sheet's rows of data from its empty rows, totals and notes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
+from indexspan.errors import InputError
 from indexspan.inputs.names import fold, shorten
-from indexspan.inputs.numerals import looks_numeric
+from indexspan.inputs.numerals import looks_numeric, read_numbers
+from indexspan.inputs.options import Conventions
+from indexspan.inputs.totals import Totals
+from indexspan.numerics.arrays import Floats
 
-_FEW_ROWS, _MOST_FOOTER_ROWS, _SUMMED_COLUMNS = 5, 20, 200
-# A sum of values that were rounded for display differs a little from the rounded sum.
-_ROUNDING = 1e-3
+_FEW_ROWS, _MOST_FOOTER_ROWS, _SUMMED_COLUMNS = 5, 20, 50
+# For the first and last rows that no sum gives away: means, and totals of other rows than the file has.
 _TOTALS = {
     *("total", "totals", "grandtotal", "sum", "mean", "average"),
     *("합계", "총계", "총합계", "계", "전체", "평균"),
@@ -19,7 +23,7 @@ _TOTALS = {
 _STATISTICS = {"sd", "se", "std", "stdev", "median", "min", "max", "n", "count", "표준편차"}
 
 
-def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     # Looking first at a column of numbers spares the work on the others in nearly every file.
     numeric = next((label for label, dtype in frame.dtypes.items() if dtype.kind in "iuf"), None)
     suspects = frame if numeric is None else frame[frame[numeric].isna()]
@@ -31,11 +35,16 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(index=suspects.index)
 
 
-def _first_cell(frame: pd.DataFrame, row: int) -> tuple[str, int]:
-    """The text that a row begins with, if no other row has it in that column, and the row's count of filled cells."""
-    cells = frame.iloc[row].dropna()
-    is_own_text = len(cells) and isinstance(cells.iloc[0], str) and (frame[cells.index[0]] == cells.iloc[0]).sum() == 1
-    return cells.iloc[0].strip() if is_own_text else "", len(cells)
+def without_empty_end(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    empty: list[pd.DataFrame] = []
+    for frame in frames:
+        filled = without_empty_rows(frame)
+        if filled.empty:
+            empty.append(frame)
+            continue
+        yield from empty
+        yield frame.loc[: filled.index[-1]]
+        empty = [frame.loc[filled.index[-1] + 1 :]]
 
 
 def _word(text: str) -> str:
@@ -46,78 +55,76 @@ def _word(text: str) -> str:
     return fold(text).partition("(")[0].replace(" ", "").rstrip(":")
 
 
-def _footer(frame: pd.DataFrame) -> dict[int, str]:
-    """The positions of the totals and notes below a table, and what to call each."""
+class Margins:
+    """Looks through a sheet, part by part, for the totals at its top and end and the notes below it."""
+
+    def __init__(self, positions: list[int], conventions: Conventions) -> None:
+        self._positions, self._conventions = positions, conventions
+        self._columns: list[int] = []
+        self._first = self._last = pd.DataFrame()
+        self._totals = Totals(0)
+
+    def add(self, frame: pd.DataFrame) -> None:
+        if self._last.empty:
+            numeric = [position for position, dtype in frame.dtypes.items() if dtype.kind in "iuf"]
+            self._columns = list(dict.fromkeys(self._positions + numeric))[:_SUMMED_COLUMNS]
+            self._first, self._last, self._totals = frame.iloc[: _FEW_ROWS + 1], frame, Totals(len(self._columns))
+        elif len(frame) <= _MOST_FOOTER_ROWS:
+            self._last = pd.concat([self._last.astype(object), frame.astype(object)])
+        else:
+            self._add_numbers(self._last)
+            self._last = frame
+
+    def finish(self, count: Callable[[int, str], int]) -> dict[int, str]:
+        """The rows to leave out, and what to call each. `count` says how often a column has a cell."""
+        if self._last.empty:
+            return {}
+        margins = _footer(self._last, count)
+        self._add_numbers(self._last.iloc[: len(self._last) - len(margins)])
+        margins |= dict.fromkeys(self._totals.edges(), "column sums")
+        if len(self._first) > _FEW_ROWS and (total := _heading(self._first.iloc[0], _TOTALS, count)):
+            margins[self._first.index[0]] = total
+        if subtotals := [found for found in self._totals.subtotals if found.line not in margins]:
+            found, row_word = min(subtotals), self._conventions.row_word
+            raise InputError(
+                f"{row_word} {found.line} is the sum of the {row_word}s next to it, from {found.first}, so it looks "
+                "like a subtotal; remove all such rows or, if they are data, give --keep-totals"
+            )
+        return margins
+
+    def _add_numbers(self, frame: pd.DataFrame) -> None:
+        values = np.array([self._numbers(frame[position]) for position in self._columns])
+        self._totals.add(values.T, frame.index.to_numpy())
+
+    def _numbers(self, cells: pd.Series) -> Floats:
+        if cells.dtype.kind in "iuf":
+            return cells.to_numpy(np.float64)
+        codes, distinct = pd.factorize(cells)
+        numbers = read_numbers([str(cell).strip() for cell in distinct], self._conventions.decimal)
+        typed = [cell if isinstance(cell, Real) else number for cell, number in zip(distinct, numbers, strict=True)]
+        return np.array([*typed, np.nan], dtype=np.float64)[codes]
+
+
+def _heading(row: pd.Series, words: set[str], count: Callable[[int, str], int]) -> str:
+    """The word that a row begins with, quoted, if it is one of these and no other row has it in that column."""
+    position, cell = next(iter(row.dropna().items()))
+    is_own = isinstance(cell, str) and _word(cell) in words and count(position, cell) == 1
+    return shorten(fold(cell).rstrip(":")) if is_own else ""
+
+
+def _footer(frame: pd.DataFrame, count: Callable[[int, str], int]) -> dict[int, str]:
+    """The labels of the totals and notes below a table, and what to call each."""
     rows: dict[int, str] = {}
     n_sure = 0
-    for row in range(len(frame) - 1, 0, -1)[:_MOST_FOOTER_ROWS]:
-        text, n_filled = _first_cell(frame, row)
-        is_note = n_filled == 1 and frame.shape[1] > 1 and len(text.split()) > 1 and not looks_numeric(text)
-        if not (is_note or _word(text) in _TOTALS | _STATISTICS):
+    for position in range(len(frame) - 1, 0, -1)[:_MOST_FOOTER_ROWS]:
+        row = frame.iloc[position]
+        first, *others = row.dropna()
+        is_words = isinstance(first, str) and len(first.split()) > 1 and not looks_numeric(first.strip())
+        is_note = is_words and not others and len(row) > 1
+        if not (what := "note" if is_note else _heading(row, _TOTALS | _STATISTICS, count)):
             break
-        rows[row] = "note" if is_note else shorten(fold(text).rstrip(":"))
+        rows[row.name] = what
         # SD and Max may be a state and a person, unless they follow a mean or a total.
-        if is_note or _word(text) in _TOTALS:
+        if is_note or _word(first) in _TOTALS:
             n_sure = len(rows)
-    return dict(reversed(list(rows.items())[:n_sure]))
-
-
-def _holds_sums(frame: pd.DataFrame, row: int) -> bool:
-    """Whether, in two or more of the first columns, a row is the sum of the others and far above any of them."""
-    first = frame.iloc[:, :_SUMMED_COLUMNS]
-    numbers = first.infer_objects().select_dtypes(["integer", "floating"]).to_numpy(np.float64, na_value=0.0)
-    own, others = numbers[row], np.delete(numbers, row, axis=0)
-    with np.errstate(all="ignore"):
-        is_sum = np.isclose(own, others.sum(axis=0), rtol=_ROUNDING, atol=0)
-        return int(np.sum(is_sum & (np.abs(own) > 3 * np.abs(others).max(axis=0, initial=0)))) > 1
-
-
-def _without_margins(
-    frame: pd.DataFrame, row_word: str, remarks: list[str], *, at_top: bool, at_end: bool
-) -> pd.DataFrame:
-    """Leave out the totals at the table's top and end, and the notes below it."""
-    margins = _footer(frame) if at_end else {}
-    body = frame.iloc[: len(frame) - len(margins)]
-    if at_top and len(body) > _FEW_ROWS:
-        if _word(text := _first_cell(body, 0)[0]) in _TOTALS:
-            margins[0] = shorten(fold(text).rstrip(":"))
-        elif at_end:
-            margins |= {row: "column sums" for row in (0, len(body) - 1) if _holds_sums(body, row)}
-    for row, what in sorted(margins.items()):
-        if (remark := f"left out the {what} in {row_word} {frame.index[row]}") not in remarks:
-            remarks.append(remark)
-    return frame.drop(index=frame.index[list(margins)]) if margins else frame
-
-
-def records_in(
-    frames: Iterator[pd.DataFrame], row_word: str, remarks: list[str], *, keep_all: bool
-) -> Iterator[pd.DataFrame]:
-    """The rows of a spreadsheet that are data. With `keep_all`, only empty rows at the very end are left out."""
-    return _without_empty_end(frames) if keep_all else _filled_rows(frames, row_word, remarks)
-
-
-def _without_empty_end(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    empty: list[pd.DataFrame] = []
-    for frame in frames:
-        filled = _without_empty_rows(frame)
-        if filled.empty:
-            empty.append(frame)
-            continue
-        yield from empty
-        yield frame.loc[: filled.index[-1]]
-        empty = [frame.loc[filled.index[-1] + 1 :]]
-
-
-def _filled_rows(frames: Iterator[pd.DataFrame], row_word: str, remarks: list[str]) -> Iterator[pd.DataFrame]:
-    last, at_top = None, True
-    for frame in map(_without_empty_rows, frames):
-        if last is None or last.empty:
-            last = frame
-        elif len(frame) > _FEW_ROWS:
-            yield _without_margins(last, row_word, remarks, at_top=at_top, at_end=False)
-            last, at_top = frame, False
-        elif not frame.empty:
-            # Too few rows to tell a total from a label of the same name, so they join those above.
-            last = pd.concat([last.astype(object), frame.astype(object)])
-    if last is not None:
-        yield _without_margins(last, row_word, remarks, at_top=at_top, at_end=True)
+    return dict(list(rows.items())[:n_sure])

@@ -52,7 +52,7 @@ def require_same_length(n_rows: int, n_responses: int) -> None:
 def frame_numbers(table: Table, names: Sequence[str]) -> Floats:
     matrix = np.empty((table.n_rows, len(names)))
     for j, name in enumerate(names):
-        matrix[:, j] = numbers_of(Variable(name), {name: table.column(name)})
+        matrix[:, j] = numbers_of(Variable(name), {name: table.column(name, "numbers")})
     return matrix
 
 

@@ -1,11 +1,22 @@
 """Matching the names that people type with the names in their data."""
 
 import difflib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from indexspan.errors import InputError, quote_names
+
+_NUMBER_IN_TEXT = re.compile(r"((?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?)")
+# Names that stand for something made from a column. To suggest the column itself would fit another model.
+_DERIVED = {
+    r"i(?:b\w*)?\.(.+)": "for its categories write C({})",
+    r"c\.(.+)#.*|i?\.?(.+?)##?.*": "write a product as {}:other, or with its parts as {}*other",
+    r"[lfds]\d*\.(.+)|lag[_.]?(.+)|(.+?)[_.]?lag\d*": "a lag or a difference of {} must be a column of the data",
+    r"(?:log|ln|l)[_.]?(.+)|(.+?)[_.]?(?:log|ln)": "for its logarithm write log({})",
+    r"(.+?)[_.]?(?:sq|squared|2)": "for its square write {}^2",
+}
 
 
 def fold(text: str) -> str:
@@ -15,6 +26,16 @@ def fold(text: str) -> str:
     True
     """
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def natural_key(label: object) -> list[object]:
+    """
+    >>> sorted(["day 10", "day 2", "day -1", "day 0.5"], key=natural_key)
+    ['day -1', 'day 0.5', 'day 2', 'day 10']
+    """
+    if not isinstance(label, str):
+        return ["", label]
+    return [float(piece) if k % 2 else piece for k, piece in enumerate(_NUMBER_IN_TEXT.split(fold(label)))]
 
 
 def shorten(text: object, most: int = 60) -> str:
@@ -37,10 +58,14 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 class Header:
-    """The names of a table's columns. `advice` ends the message about a name that is missing."""
+    """The names of a table's columns. `advice` ends the message about a name that is missing.
 
-    def __init__(self, names: Sequence[str], advice: str = "") -> None:
+    `listed` are the positions that a formula's `.` and patterns take in: all but the nameless and the `unlisted`.
+    """
+
+    def __init__(self, names: Sequence[str], advice: str = "", unlisted: Sequence[str] = ()) -> None:
         self.names = tuple(names)
+        self.listed = [position for position, name in enumerate(self.names) if name and name not in unlisted]
         self._advice = advice
         self._by_fold = defaultdict(list)
         for position, name in enumerate(self.names):
@@ -54,7 +79,15 @@ class Header:
         similar = self._by_fold.get(fold(name), [])
         found = [position for position in similar if self.names[position] == name] or similar
         if not found:
-            raise InputError(f"there is no column {shorten(name)}{self._advice}; {suggest(name, self.names)}")
+            raise InputError(f"there is no column {shorten(name)}{self._advice}; {self._hint(name)}")
         if len(found) > 1:
             raise InputError(f"columns {found[0] + 1} and {found[1] + 1} are both named {shorten(name)}; rename one")
         return found[0]
+
+    def _hint(self, name: str) -> str:
+        for pattern, hint in _DERIVED.items():
+            if (found := re.fullmatch(pattern, name[:200], re.IGNORECASE)) and (
+                stem := found[found.lastindex or 0]
+            ) in self:
+                return hint.format(stem, stem)
+        return suggest(name, self.names)

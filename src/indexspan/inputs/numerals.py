@@ -1,5 +1,6 @@
 """Numbers written as text: decimal commas, thousands separators, and what only looks like a number."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,7 @@ def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
+_PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _RAISED_DIGIT = re.compile("[¹²³⁰-₉]")
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _GROUPING = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
@@ -55,11 +57,30 @@ def looks_numeric(text: str) -> bool:
     return any(pattern.fullmatch(_plain(text)) for pattern in (*_NUMBER.values(), _DRESSED_NUMBER))
 
 
-def usual_decimal_mark(cells: Iterable[str], separator: str) -> str:
-    """The mark under which more of a file's cells are numbers."""
+def plain_number(label: object) -> float:
+    """A label's value if it is a number, or text as a program writes one, and otherwise NaN.
+
+    >>> plain_number("-1.5e2"), plain_number("1_12"), plain_number("1,5")
+    (-150.0, nan, nan)
+    """
+    return float(label) if not isinstance(label, str) or _PLAIN_NUMBER.fullmatch(label) else math.nan  # type: ignore[arg-type]
+
+
+def shown_decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark under which more of a file's cells are numbers, if either."""
     marked = [cell.strip() for cell in cells if "," in cell or "." in cell]
-    with_point, with_comma = (np.isfinite(read_numbers(marked, mark)) for mark in ".,")
-    if with_point.sum() == with_comma.sum() and separator == ";":
-        # Between semicolons, 1.234 may well be a thousand. The mark that is absent leaves such cells to be queried.
-        return "," if any("." in cell for cell in np.compress(with_comma, marked)) else "."
-    return "," if with_comma.sum() > with_point.sum() else "."
+    with_point, with_comma = (np.isfinite(read_numbers(marked, mark)).sum() for mark in ".,")
+    return None if with_point == with_comma else "," if with_comma > with_point else "."
+
+
+def as_decimals(stored: np.ndarray) -> Floats:
+    """Single-precision numbers as the decimals that they stand for, so that a stored 0.2 is not above 0.2.
+
+    >>> as_decimals(np.float32([0.2, 99.9, 0, np.nan, 1 / 3])).tolist()
+    [0.2, 99.9, 0.0, nan, 0.3333333432674408]
+    """
+    exact = stored.astype(np.float64)
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(5 - np.floor(np.log10(np.abs(exact))), 0, 22)
+        short = np.rint(exact * scale) / scale
+        return np.where(short.astype(np.float32) == stored, short, exact)

@@ -1,5 +1,6 @@
 """Dask collections as one delayed `Sample` for each partition, all encoded alike."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,12 +11,16 @@ import numpy as np
 from indexspan.errors import InputError
 from indexspan.inputs.design import Factor, Formula
 from indexspan.inputs.expressions import Variable
+from indexspan.inputs.frames import is_frame, table_of, table_of_columns
 from indexspan.inputs.matrices import has_names, name_of, numbered, refuse_nan, require_same_length
-from indexspan.inputs.names import shorten
+from indexspan.inputs.names import Header, shorten
 from indexspan.inputs.plan import Plan, make_plan
 from indexspan.inputs.request import Request, Selection, select
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
-from indexspan.inputs.table import Table, is_frame, table_of, table_of_columns
+from indexspan.inputs.table import Table
+
+# The tasks of Dask's shuffles on disk and between workers, which give the rows in another order on every run.
+_SHUFFLE = re.compile("diskshuffle|(?<!rechunk-)p2p")
 
 
 def is_dask(data: object) -> bool:
@@ -28,7 +33,9 @@ def delayed_from_formula(request: Request, frame: Any, kind: ResponseKind | None
         raise InputError(
             "with Dask, weights, frequencies and an offset are given by name; clusters and long data need compute()"
         )
-    parts = [(part,) for part in frame.to_delayed()]
+    header = Header(list(map(str, frame.columns)))
+    used = frame.iloc[:, sorted({header.position(name) for name, _ in request.uses})]
+    parts = _repeatable([used.to_delayed()])
     plan = make_plan(request, partial(_visit, table_of, parts), kind)
     return plan.schema, _apply(table_of, parts, plan.request, plan.encode)
 
@@ -52,7 +59,7 @@ def delayed_from_arrays(
     formula = Formula("", tuple((factor,) for factor in responses), tuple((factor,) for factor in predictors))
     request = Request(formula, {option: f"{option} (as given)" for option in beside}, keeps_missing_responses)
     names = [*(str(factor.variable) for factor in predictors + responses), *request.beside.values()]
-    join, parts = partial(_join, names), list(zip(*splits, strict=True))
+    join, parts = partial(_join, names), _repeatable(splits)
     plan = make_plan(request, partial(_visit, join, parts), kind)
     design = plan.predictors if is_frame(X) else None
     schema = replace(plan.schema, design=design, response_design=None, by_name=is_frame(X) and has_names(X))
@@ -60,6 +67,19 @@ def delayed_from_arrays(
     labels: dict[str, Any] = {field: "as given" for field, option in described.items() if option in beside}
     schema = replace(schema, **labels)
     return _apply(join, parts, plan.request, partial(_encode_complete, replace(plan, schema=schema)))
+
+
+def _repeatable(splits: list[list[Any]]) -> list[tuple[Any, ...]]:
+    """The collections' partitions side by side. Shuffled rows are computed once and kept, for every pass to see."""
+    import dask
+
+    shuffles = [{key for key in split[0].__dask_graph__() if _SHUFFLE.search(str(key))} for split in splits]
+    if any(keys != shuffles[0] for keys in shuffles):
+        raise InputError(
+            "X and y come from separate Dask shuffles, so their rows may not match; "
+            "select both from one frame, and persist() it before any conversion to arrays"
+        )
+    return list(zip(*(dask.persist(*splits) if shuffles[0] else splits), strict=True))
 
 
 def _names(data: Any, letter: str) -> Sequence[str]:
@@ -71,25 +91,38 @@ def _names(data: Any, letter: str) -> Sequence[str]:
 
 
 def _split(data: Any, like: Any) -> list[Any]:
-    """Whole rows in each partition, and an array's rows divided as they are in `like`."""
+    """Whole rows in each partition, and an array's rows divided as they are in `like`.
+
+    Optimised apart, X and y would each get a copy of the steps that they share, and a shuffle would run twice.
+    """
     if not hasattr(data, "chunks"):
-        return data.to_delayed()
+        return data.to_delayed(optimize_graph=False)
     is_known = all(hasattr(array, "chunks") and not np.isnan(array.shape[0]) for array in (data, like))
     if is_known:
         require_same_length(like.shape[0], data.shape[0])
     chunks = dict.fromkeys(range(1, data.ndim), -1) | ({0: like.chunks[0]} if is_known else {})
-    return list(data.rechunk(chunks).to_delayed().ravel())
+    return list(data.rechunk(chunks).to_delayed(optimize_graph=False).ravel())
 
 
 def _join(names: list[str], *pieces: Any) -> Table:
     columns = []
     for piece in pieces:
         require_same_length(len(pieces[0]), len(piece))
+        if _have_other_labels(pieces[0], piece):
+            raise InputError("a partition of X has other row labels than that of y; select both from one frame")
         if is_frame(piece):
             columns += [column for _, column in piece.items()]
         else:
             columns += [piece] if piece.ndim == 1 else list(np.asfortranarray(piece).T)
     return table_of_columns(names, columns)
+
+
+def _have_other_labels(first: Any, other: Any) -> bool:
+    """Labels that only count the rows, as after `reset_index`, say nothing."""
+    labels = [getattr(piece, "index", None) for piece in (first, other)]
+    if any(index is None or (index.dtype.kind == "i" and np.all(np.diff(index) == 1)) for index in labels):
+        return False
+    return not first.index.equals(other.index)
 
 
 def _encode_complete(plan: Plan, selection: Selection) -> Sample:

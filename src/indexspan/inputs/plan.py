@@ -9,11 +9,12 @@ from typing import Any
 from indexspan.errors import InputError, quote_names
 from indexspan.inputs.changes import needed_variables
 from indexspan.inputs.classes import Tally
-from indexspan.inputs.design import Design, Term, has_state
+from indexspan.inputs.design import Design, Factor, Term, has_state
 from indexspan.inputs.limits import MAX_RESPONSES
 from indexspan.inputs.request import Request, Selection, select
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
-from indexspan.inputs.survey import Survey, factors_in, mark_categories, refuse_numeric_identifiers
+from indexspan.inputs.slips import Slips
+from indexspan.inputs.survey import Survey, factors_in, mark_categories
 from indexspan.inputs.table import Rows, Table
 from indexspan.inputs.weights import cluster_codes
 from indexspan.numerics.arrays import Floats
@@ -47,7 +48,7 @@ class Plan:
             y if self.several else y[:, 0],
             self.schema.joined(selection.counts),
             beside.get("weights"),
-            None if clusters is None else cluster_codes(clusters, typed_by_hand=rows.table.conventions.from_file),
+            None if clusters is None else cluster_codes(clusters),
             needed_variables(self.predictors, rows.columns),
             total_offset(self.schema, rows, beside.get("offset")),
             beside.get("frequencies"),
@@ -138,6 +139,7 @@ def make_plan(request: Request, visit: Visit, kind: ResponseKind | None) -> Plan
         design=design,
         response_design=response_design,
         by_name=True,
+        file_options=request.file_options,
     )
     return Plan(request, schema, design, response_design, has_several or kind == "multiple")
 
@@ -160,27 +162,30 @@ def _settle_part(request: Request, selection: Selection) -> Request | Schema:
     if not len(selection.rows):
         return selection.counts
     predictors = mark_categories(request.formula.predictors, selection.rows)
-    refuse_numeric_identifiers(predictors, selection.rows)
     responses = mark_categories(request.formula.responses, selection.rows)
     return replace(request, formula=replace(request.formula, responses=responses, predictors=predictors))
 
 
 def _survey(request: Request, visit: Visit, may_be_binary: bool) -> tuple[Survey, Survey | Tally]:
     surveys = filter(None, visit(request, partial(_survey_part, request, may_be_binary)))
-    right, left = next(surveys)
-    while not (right.is_final and left.is_final) and (later := next(surveys, None)):
+    right, left, slips = next(surveys)
+    while not (right.is_final and left.is_final and slips.is_final) and (later := next(surveys, None)):
         right.merge(later[0])
         left.merge(later[1])
+        slips.merge(later[2])
+    slips.refuse(method_is_named=request.method_is_named)
     return right, left
 
 
-def _survey_part(request: Request, may_be_binary: bool, selection: Selection) -> tuple[Survey, Survey | Tally] | None:
+def _survey_part(
+    request: Request, may_be_binary: bool, selection: Selection
+) -> tuple[Survey, Survey | Tally, Slips] | None:
     formula, rows = request.formula, selection.rows
     if not len(rows):
         return None
     frequencies = selection.beside.get("frequencies")
     right = Survey(formula.predictors, rows, frequencies)
     if may_be_binary:
-        return right, Tally(formula.responses[0][0], rows)
-    numeric = tuple((replace(factor, categorical=False),) for (factor,) in formula.responses)
-    return right, Survey(numeric, rows, frequencies)
+        return right, Tally(formula.responses[0][0], rows), Slips(formula, rows)
+    numeric = tuple((Factor(factor.name, factor.expression),) for (factor,) in formula.responses)
+    return right, Survey(numeric, rows, frequencies), Slips(formula, rows)

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from indexspan.errors import InputError
 from indexspan.inputs.columns import Column, is_missing
-from indexspan.inputs.design import Factor, Formula, read_columns, variables_in
+from indexspan.inputs.design import Factor, Formula, uses_of, variables_in
+from indexspan.inputs.options import FileOptions
 from indexspan.inputs.sample import Schema
 from indexspan.inputs.survey import factors_in
-from indexspan.inputs.table import Rows, Table
-from indexspan.inputs.weights import check_beside, read_vector
+from indexspan.inputs.table import Rows, Table, Use, Uses
+from indexspan.inputs.weights import USES, check_beside, read_vector
 from indexspan.numerics.arrays import Ints
-
-LABELS_BESIDE = ("clusters", "subject", "occasion")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Request:
     formula: Formula
     beside: Mapping[str, Any] = field(default_factory=dict)
     keeps_missing_responses: bool = False
+    method_is_named: bool = False
+    file_options: FileOptions = field(default_factory=FileOptions)
 
     @property
     def factors(self) -> list[Factor]:
@@ -36,11 +38,22 @@ class Request:
     @property
     def can_be_split(self) -> bool:
         """Whether each part of a table holds all that its rows need."""
-        return all(isinstance(given, str) and option not in LABELS_BESIDE for option, given in self.beside.items())
+        return all(isinstance(given, str) and option not in USES for option, given in self.beside.items())
 
     @property
-    def column_names(self) -> list[str]:
-        return [*variables_in(self.factors), *(name for name in self.beside.values() if isinstance(name, str))]
+    def uses(self) -> Uses:
+        named = [(name, USES.get(option, "numbers")) for option, name in self.beside.items() if isinstance(name, str)]
+        return [*self._formula_uses.items(), *named]
+
+    @cached_property
+    def _formula_uses(self) -> dict[str, Use]:
+        formula = self.formula
+        numeric = [*factors_in(formula.responses * (len(formula.responses) > 1)), *formula.offsets]
+        uses = uses_of(self.factors)
+        return uses | {f.variable: "numbers" for f in numeric if f.variable and uses[f.variable] == "any"}
+
+    def read_formula(self, table: Table) -> Rows:
+        return Rows({name: table.column(name, use) for name, use in self._formula_uses.items()}, table)
 
     def name(self, option: str, unnamed: str) -> str:
         """What to call a column beside the formula; nothing, if it is not given."""
@@ -50,8 +63,8 @@ class Request:
     def read_beside(self, table: Table) -> dict[str, Column]:
         def read(option: str, given: Any) -> Column:
             if isinstance(given, str):
-                return table.column(given, as_text=option in LABELS_BESIDE)
-            return read_vector(given, option, table.n_rows, as_text=option in LABELS_BESIDE)
+                return table.column(given, USES.get(option, "numbers"))
+            return read_vector(given, option, table.n_rows)
 
         return {option: read(option, given) for option, given in self.beside.items()}
 
@@ -81,7 +94,7 @@ class Selection:
 
 def select(request: Request, table: Table) -> Selection:
     """The rows that are complete enough, and of positive weight."""
-    return select_rows(request, Rows(read_columns(request.factors, table), table), request.read_beside(table))
+    return select_rows(request, request.read_formula(table), request.read_beside(table))
 
 
 def select_rows(request: Request, rows: Rows, beside: Mapping[str, Column]) -> Selection:

@@ -9,6 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from indexspan.errors import InputError, quote_names
 from indexspan.inputs.columns import Label, find_levels
+from indexspan.inputs.frames import is_frame, table_of, table_of_columns
 from indexspan.inputs.limits import MAX_RESPONSES
 from indexspan.inputs.matrices import (
     as_floats,
@@ -21,7 +22,6 @@ from indexspan.inputs.matrices import (
 )
 from indexspan.inputs.names import shorten
 from indexspan.inputs.sample import ResponseKind, Schema
-from indexspan.inputs.table import is_frame, table_of, table_of_columns
 from indexspan.inputs.visits import Visits
 from indexspan.numerics.arrays import Floats
 
@@ -53,7 +53,7 @@ def read_y(y: Any, schema: Schema, kind: ResponseKind) -> Floats:
     design = schema.response_design
     if design and schema.occasions:
         if is_long(y, schema):
-            table = table_of(y)
+            table = schema.with_codes(table_of(y))
             visits = Visits.of(table, schema.subject_by, schema.occasion_by)
             return visits.widen(design.matrix(design.read(table))[:, 0], schema.occasion_by, schema.occasions)
         if is_frame(y) and all(str(label) in table_of(y).header for label in schema.occasions):
@@ -61,7 +61,8 @@ def read_y(y: Any, schema: Schema, kind: ResponseKind) -> Floats:
         design = None
     # The formula's own columns still need its transforms; any other values are taken as the responses themselves.
     if design and ((is_frame(y) and has_names(y)) or design.variables == (name_of(y, ""),)):
-        values = design.matrix(design.read(table_of(y) if is_frame(y) else table_of_columns(design.variables, [y])))
+        table = table_of(y) if is_frame(y) else table_of_columns(design.variables, [y])
+        values = design.matrix(design.read(schema.with_codes(table)))
         return values if kind == "multiple" else values[:, 0]
     if kind == "binary":
         return _encode_classes(_read_labels(y), schema.classes)

@@ -13,6 +13,8 @@ from indexspan.inputs.columns import Column, Label
 from indexspan.inputs.design import Design
 from indexspan.inputs.limits import MAX_REPEATED_CELLS
 from indexspan.inputs.names import fold, shorten, suggest
+from indexspan.inputs.options import Conventions, FileOptions
+from indexspan.inputs.table import Table
 from indexspan.numerics.arrays import Floats, Ints
 
 __all__ = ["Change", "ResponseKind", "Sample", "Schema"]
@@ -32,6 +34,7 @@ class Schema:
     `offset_by` describes the offset, and is empty without one. It is the sum of the columns of `offset_design` and,
     if `offset_given`, of values that came as an argument. After a fit to long data, a row is a subject, there is one
     response for each of the `occasions`, and `response_design` builds one visit's response.
+    `file_options` are those that the user gave for the training file.
     """
 
     predictors: tuple[str, ...]
@@ -55,12 +58,19 @@ class Schema:
     subject_by: str = ""
     occasion_by: str = ""
     occasions: tuple[Label, ...] = ()
+    file_options: FileOptions = field(default_factory=FileOptions)
 
     @property
     def variables(self) -> tuple[str, ...]:
         """The columns that prediction needs."""
         own = self.design.variables if self.design else self.predictors
         return tuple(dict.fromkeys(own + self.offset_design.variables)) if self.offset_design else own
+
+    def with_codes(self, table: Table) -> Table:
+        """A frame in which the training file's codes for a missing value are missing too."""
+        if not (codes := self.file_options.missing):
+            return table
+        return replace(table, conventions=Conventions(decimal=",", missing=codes))
 
     def positions(self, columns: Any, option: str) -> list[int]:
         """The columns of `Sample.x` that a name, a position, or a list of them stands for.

@@ -1,84 +1,72 @@
-"""What the readers of all file formats share: their options, their result, and how they find the header."""
+"""An open file of any format, whose columns can be read whole or in parts."""
 
-import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import TypeVar
 
 import pandas as pd
 
-from indexspan.errors import InputError, require_choice, require_count
-from indexspan.inputs.names import Header, fold
-from indexspan.inputs.table import Conventions, Table
+from indexspan.errors import InputError
+from indexspan.inputs.names import Header
+from indexspan.inputs.options import Conventions
+from indexspan.inputs.table import Table, Uses
+
+Outcome = TypeVar("Outcome")
+Parts = Callable[[], Iterator[Table]]
 
 
-@dataclass(frozen=True)
-class FileOptions:
-    """What the user says about a file. None leaves it to be found from the file."""
-
-    encoding: str | None = None
-    sep: str | None = None
-    decimal: str | None = None
-    skip: int | None = None
-    sheet: str | None = None
-    missing: tuple[str, ...] = ()
-    fill: bool | None = None
-
-    def __post_init__(self) -> None:
-        require_choice("decimal", self.decimal, (None, ".", ","))
-        require_choice("fill", self.fill, (None, True, False))
-        if self.skip is not None:
-            require_count("skip", self.skip, least=0)
-
-    def require_only(self, allowed: Collection[str], what: str) -> None:
-        for option, value in vars(self).items():
-            if value not in (None, ()) and option not in allowed:
-                raise InputError(f"the option {option} does not apply to {what}")
-
-
-@dataclass(frozen=True)
 class Source:
-    """An open file. `frames(positions)` reads those columns from the start, in parts, labelled by position.
+    """`read(positions)` reads those columns from the start, as frames whose columns are labelled by position."""
 
-    `remarks` say how the file is read, and grow as it is.
-    """
+    def __init__(
+        self,
+        header: Header,
+        read: Callable[[list[int]], Iterator[pd.DataFrame]],
+        conventions: Conventions,
+        remarks: list[str],
+    ) -> None:
+        self.header, self._read, self._conventions, self._remarks = header, read, conventions, remarks
 
-    header: Header
-    frames: Callable[[list[int]], Iterator[pd.DataFrame]]
-    conventions: Conventions
-    remarks: list[str]
+    def remarks(self, uses: Uses) -> list[str]:
+        """How the file was read."""
+        return self._remarks
 
-    def parts(self, names: Collection[str]) -> Iterator[Table]:
-        return map(self._table, self._frames(names))
+    def in_parts(self, uses: Uses, job: Callable[[Parts], Outcome]) -> Outcome:
+        """Run a job that takes the parts as often as it needs. It must start afresh, since it may be run again."""
+        return job(lambda: (self._table([frame]) for frame in self._frames(uses)))
 
-    def whole(self, names: Collection[str], most_cells: float = float("inf")) -> Table | None:
+    def whole(self, uses: Uses, most_cells: float = float("inf")) -> Table | None:
         """All the rows, or None as soon as they prove to hold more than `most_cells`."""
         frames, n_cells = [], 0
-        for frame in self._frames(names):
+        for frame in self._frames(uses):
             frames.append(frame)
             if (n_cells := n_cells + frame.size) > most_cells:
                 return None
+        return self._table(frames)
 
-        def fetch(position: int) -> pd.Series:
-            pieces = [frame[position] for frame in frames]
-            if len({piece.dtype.kind in "iuf" for piece in pieces}) > 1:
-                pieces = [piece.astype(object) for piece in pieces]
-            return pd.concat(pieces, ignore_index=True)
-
-        labels = frames[0].index.append([frame.index for frame in frames[1:]])
-        return Table(self.header, len(labels), fetch, labels, self.conventions)
-
-    def _frames(self, names: Collection[str]) -> Iterator[pd.DataFrame]:
+    def _frames(self, uses: Uses) -> Iterator[pd.DataFrame]:
         is_empty = True
-        for frame in self.frames(sorted({self.header.position(name) for name in names})):
+        for frame in self._pass(uses, sorted({self.header.position(name) for name, _ in uses})):
             if len(frame):
                 is_empty = False
                 yield frame
         if is_empty:
             raise InputError("the file has column names but no rows of data")
 
-    def _table(self, frame: pd.DataFrame) -> Table:
-        return Table(self.header, len(frame), frame.__getitem__, frame.index, self.conventions)
+    def _pass(self, uses: Uses, positions: list[int]) -> Iterator[pd.DataFrame]:
+        return self._read(positions)
+
+    def _table(self, frames: list[pd.DataFrame]) -> Table:
+        def fetch(position: int) -> pd.Series:
+            pieces = [frame[position] for frame in frames]
+            if len(pieces) == 1:
+                return pieces[0]
+            if len({piece.dtype.kind in "iuf" for piece in pieces}) > 1:
+                pieces = [piece.astype(object) for piece in pieces]
+            return pd.concat(pieces, ignore_index=True)
+
+        labels = frames[0].index.append([frame.index for frame in frames[1:]])
+        return Table(self.header, len(labels), fetch, labels, self._conventions)
 
 
 def rows_in_a_part(n_columns: int) -> int:
@@ -96,22 +84,3 @@ def reading(what: str) -> Iterator[None]:
     except Exception as error:
         reason = " ".join(str(getattr(error, "strerror", None) or error).split())[:200] or type(error).__name__
         raise InputError(f"cannot read {what}: {reason}") from None
-
-
-def header_text(cell: object) -> str:
-    """A header cell as it is shown: a workbook keeps the name 2020 as the number 2020.0."""
-    shown = int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-    return unicodedata.normalize("NFC", " ".join(str(shown).split()))
-
-
-def count_matches(cells: Sequence[str], wanted: Collection[str]) -> int:
-    return len({fold(name) for name in wanted}.intersection(map(fold, cells)))
-
-
-def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """The first row that holds the most of the wanted names, preferring one about as full as the table."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    if not any(filled):
-        raise InputError("the file is empty, or has nothing below the rows that are skipped")
-    widest = max(filled)
-    return max(range(len(rows)), key=lambda j: (count_matches(rows[j], wanted), 2 * filled[j] > widest))

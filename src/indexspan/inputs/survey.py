@@ -8,19 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from indexspan.errors import InputError, quote_names
-from indexspan.inputs.columns import Labels, choose_levels, find_levels
-from indexspan.inputs.design import Design, Factor, Term, Terms, has_state, variables_in
-from indexspan.inputs.expressions import Call, Constant, Variable, compared_label, learn, numbers_of, walk
+from indexspan.inputs.columns import Label, Labels, as_numbers, choose_levels, find_levels
+from indexspan.inputs.design import Design, Factor, Inferred, Term, Terms, has_state, variables_in
+from indexspan.inputs.expressions import Variable, is_comparison, learn, numbers_of
 from indexspan.inputs.limits import MAX_COLUMNS, MAX_LEVELS
 from indexspan.inputs.names import shorten
+from indexspan.inputs.numerals import looks_numeric
 from indexspan.inputs.table import Rows
 from indexspan.numerics.arrays import Floats
 
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|id[ _.].*|idcode|identifier)|.*[a-z](Id|ID)")
-_ROW_COUNTER = re.compile(
-    r"index|no\.?|obs|row(s|names?|num|id)?|record|serial|case(id)?|subject|patient|person|unnamed: \d+|.*번호", re.I
-)
-_FEW = 20
+# More different numbers than this, written as text, are more likely measurements than codes.
+_MOST_CODES = 20
 
 
 def factors_in(terms: Iterable[Sequence[Factor]]) -> list[Factor]:
@@ -32,24 +30,9 @@ def mark_categories(terms: Terms, rows: Rows) -> Terms:
 
     def mark(factor: Factor) -> Factor:
         is_text = factor.variable is not None and isinstance(rows.columns[factor.variable], Labels)
-        return replace(factor, categorical=True) if is_text else factor
+        return Inferred(factor.name, factor.expression, True) if is_text and not factor.categorical else factor
 
     return tuple(dict.fromkeys(tuple(dict.fromkeys(map(mark, term))) for term in terms))
-
-
-def refuse_numeric_identifiers(terms: Terms, rows: Rows) -> None:
-    for factor in factors_in(terms):
-        name = factor.variable
-        if name is None or factor.categorical or not (_IDENTIFIER.fullmatch(name) or _ROW_COUNTER.fullmatch(name)):
-            continue
-        values = numbers_of(factor.expression, rows.columns)
-        distinct = np.unique(values)
-        many = len(distinct) == len(values) or (len(distinct) > _FEW and _IDENTIFIER.fullmatch(name))
-        if many and np.all(distinct == np.rint(distinct)):
-            raise InputError(
-                f"column {shorten(name)} looks like an identifier, not a predictor; "
-                f"leave it out (after '.', write - {name}), or write I({name}) if its size does matter"
-            )
 
 
 class Survey:
@@ -61,44 +44,34 @@ class Survey:
     def __init__(self, terms: Terms, rows: Rows, frequencies: Floats | None = None) -> None:
         self._terms, self._factors = terms, factors_in(terms)
         self._n_rows = len(rows) if frequencies is None else int(frequencies.sum())
-        self._from_file = rows.table.conventions.from_file
+        self._is_sheet = rows.table.conventions.is_sheet
         labels = {factor: factor.labels(rows.columns) for factor in self._factors if factor.categorical}
-        for factor, found in labels.items():
-            if len(found.values) > MAX_LEVELS:
-                self._refuse_too_many(factor, int(np.count_nonzero(np.bincount(found.codes))))
         self._counts = {factor: found.counts() for factor, found in labels.items()}
         self._orders = {factor: found.values for factor, found in labels.items() if found.ordered}
+        self._require_few_levels()
         stateful = variables_in(list(filter(has_state, self._factors)))
         self._parts = {name: [numbers_of(Variable(name), rows.columns).copy()] for name in stateful}
         self._frequencies = [np.ones(len(rows)) if frequencies is None else frequencies] if stateful else []
-        compared = {compared_label(node) for factor in self._factors for node in walk(factor.expression)}
-        self._unseen = {
-            (name, label)
-            for name, label in filter(None, compared)
-            if not numbers_of(Call("==", (Variable(name), Constant(label))), rows.columns).any()
-        }
 
     @property
     def is_final(self) -> bool:
         """Whether further rows could teach nothing."""
-        return not (self._counts or self._parts or self._unseen)
+        return not (self._counts or self._parts)
 
     def merge(self, later: "Survey") -> None:
         self._n_rows += later._n_rows
-        self._unseen &= later._unseen
-        # An order of levels counts only if every part declares the same one.
-        self._orders = {f: order for f, order in self._orders.items() if later._orders.get(f) == order}
+        for factor in list(self._orders):
+            # Parts that were each made categorical by themselves have their own labels, sorted.
+            if later._orders.get(factor) != self._orders[factor]:
+                del self._orders[factor]
         self._frequencies += later._frequencies
         for name, parts in self._parts.items():
             parts += later._parts[name]
         for factor, counts in self._counts.items():
             counts.update(later._counts[factor])
-            if len(counts) > MAX_LEVELS:
-                self._refuse_too_many(factor, len(+counts))
+        self._require_few_levels()
 
     def design(self, most_columns: int = MAX_COLUMNS) -> Design:
-        for name, label in sorted(self._unseen):
-            raise InputError(f"column {shorten(name)} is never {shorten(label)} in the rows that are used")
         columns = {name: np.concatenate(parts) for name, parts in self._parts.items()}
         frequencies = np.concatenate([[], *self._frequencies])
         learned = [
@@ -108,18 +81,15 @@ class Survey:
             for factor in self._factors
         ]
         positions = {factor: position for position, factor in enumerate(self._factors)}
-        design = Design(
-            tuple(learned), _code_terms([tuple(map(positions.__getitem__, t)) for t in self._terms], learned)
-        )
+        design = _code_terms([tuple(map(positions.__getitem__, term)) for term in self._terms], learned)
         if design.width > most_columns:
             raise InputError(f"the model has {design.width:,} columns, above the limit of {most_columns:,}")
         return design
 
     def _with_levels(self, factor: Factor) -> Factor:
-        levels = list(
-            choose_levels(self._counts[factor], ordered=factor in self._orders, typed_by_hand=self._from_file)
-        )
-        self._refuse_too_many(factor, len(levels))
+        self._refuse_too_many(factor)
+        found = choose_levels(self._counts[factor], ordered=factor in self._orders)
+        levels = list(as_numbers(found) if self._is_sheet else found)
         if len(levels) < 2:
             raise InputError(
                 f"{shorten(factor.name)} has the same value in every row that is used: {quote_names(levels)}"
@@ -131,9 +101,21 @@ class Survey:
                     f"{shorten(factor.name)} has no level {shorten(factor.baseline)}; it has {quote_names(levels)}"
                 )
             levels.insert(0, levels.pop(position))
-        return replace(factor, levels=tuple(levels))
+        return Factor(factor.name, factor.expression, True, factor.baseline, tuple(levels))
 
-    def _refuse_too_many(self, factor: Factor, n_levels: int) -> None:
+    def _require_few_levels(self) -> None:
+        for factor, counts in self._counts.items():
+            if len(counts) > MAX_LEVELS and len(+counts) > MAX_LEVELS:
+                self._refuse_too_many(factor)
+
+    def _refuse_too_many(self, factor: Factor) -> None:
+        labels = list(+self._counts[factor])
+        n_levels = len(labels)
+        if isinstance(factor, Inferred) and factor not in self._orders and _are_measurements(labels):
+            raise InputError(
+                f"column {shorten(factor.name)} holds numbers as text, such as {shorten(min(labels, key=str))}; "
+                f"make them numbers, or write C({factor.name[:60]}) if they are categories"
+            )
         if n_levels > max(self._n_rows / 2, 5):
             raise InputError(
                 f"{shorten(factor.name)} has {n_levels:,} different labels in {self._n_rows:,} rows, so it looks like "
@@ -143,9 +125,21 @@ class Survey:
             raise InputError(f"{shorten(factor.name)} has more than {MAX_LEVELS:,} levels, which is the limit")
 
 
-def _code_terms(terms: list[tuple[int, ...]], factors: Sequence[Factor]) -> tuple[Term, ...]:
-    """Choose the dummies as R does: a factor drops its baseline if the rest of its term is already in the model."""
-    categorical = {position for position, factor in enumerate(factors) if factor.categorical}
+def _are_measurements(labels: list[Label]) -> bool:
+    """Whether text is mostly numbers with no sign of being codes: not all whole, and none with a leading zero."""
+    numerals = [label for label in map(str, labels) if looks_numeric(label)]
+    if len(numerals) <= max(_MOST_CODES, len(labels) / 2) or any(re.match("0[0-9]+$", text) for text in numerals):
+        return False
+    return not all(str(label).isdecimal() for label in labels)
+
+
+def _code_terms(terms: list[tuple[int, ...]], factors: list[Factor]) -> Design:
+    """Choose the dummies as R does: a factor drops its baseline if the rest of its term is already in the model.
+
+    A comparison is a factor of two levels. Where it always drops the first, it stays the one column that it is.
+    """
+    comparisons = {f for f, factor in enumerate(factors) if is_comparison(factor.expression) and not factor.categorical}
+    categorical = comparisons | {f for f, factor in enumerate(factors) if factor.categorical}
     # The groups of categorical factors seen so far beside each group of numeric ones; first, the intercept.
     seen: dict[frozenset[int], list[set[int]]] = defaultdict(list, {frozenset(): [set()]})
     coded = {}
@@ -155,4 +149,12 @@ def _code_terms(terms: list[tuple[int, ...]], factors: Sequence[Factor]) -> tupl
         skips = tuple(f in groups and any(groups - {f} <= other for other in earlier) for f in term)
         coded[term] = Term(term, skips, skips_first=bool(groups and earlier and not any(skips)))
         earlier.append(groups)
-    return tuple(coded[term] for term in terms)
+    whole = {f for term in coded.values() for f, skip in zip(term.factors, term.skips, strict=True) if not skip}
+    for f in comparisons & whole:
+        factors[f] = replace(factors[f], categorical=True, levels=(False, True))
+
+    def final(term: Term) -> Term:
+        skips = (skip and factors[f].categorical for f, skip in zip(term.factors, term.skips, strict=True))
+        return replace(term, skips=tuple(skips))
+
+    return Design(tuple(factors), tuple(final(coded[term]) for term in terms))

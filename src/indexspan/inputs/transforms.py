@@ -63,21 +63,36 @@ def _apply_poly(x: Floats, state: State, degree: int) -> Floats:
 
 
 def _quantiles(x: Floats, frequencies: Floats, shares: Floats) -> Floats:
-    """`np.quantile` of the repeated rows."""
-    order = np.argsort(x)
-    ends = np.cumsum(frequencies[order])
+    """`np.quantile` of the repeated rows, but halfway to the next value where that would be one row's own."""
+    values, inverse = np.unique(x, return_inverse=True)
+    counts = np.bincount(inverse, frequencies)
+    ends = np.cumsum(counts)
     ranks = shares * (ends[-1] - 1)
-    below, above = (x[order[np.searchsorted(ends, whole(ranks), side="right")]] for whole in (np.floor, np.ceil))
-    return below + ranks % 1 * (above - below)
+    below, above = (np.searchsorted(ends, whole(ranks.round(6)), side="right") for whole in (np.floor, np.ceil))
+    is_own = (below == above) & (counts[below] == 1)
+    above = np.minimum(above + is_own, len(values) - 1)
+    return values[below] + np.where(is_own, 0.5, ranks % 1) * (values[above] - values[below])
+
+
+def _round_up(distance: float) -> float:
+    """
+    >>> _round_up(937_654.32), _round_up(20.0)
+    (1000000.0, 30.0)
+    """
+    step = 10.0 ** np.floor(np.log10(distance))
+    return float((np.floor(distance / step) + 1) * step)
 
 
 def _learn_spline(x: Floats, frequencies: Floats, df: int, degree: int) -> State:
     if df < degree:
         raise InputError(f"bs() needs df of at least its degree, {degree}")
     _require_distinct("bs", x, df + 1)
-    knots = _quantiles(x, frequencies, np.linspace(0, 1, df - degree + 2))
-    if np.any(np.diff(knots) == 0):
+    inner = _quantiles(x, frequencies, np.linspace(0, 1, df - degree + 2)[1:-1])
+    if np.any(np.diff([x.min(), *inner, x.max()]) <= 0):
         raise InputError(f"bs() finds too many tied values to place its knots for df={df}; lower df")
+    # The extremes are someone's values. Any end knots beyond them give the same curves.
+    mean = np.average(x, weights=frequencies)
+    knots = [mean - _round_up(mean - x.min()), *inner, mean + _round_up(x.max() - mean)]
     return np.pad(knots, degree, mode="edge").tolist()
 
 

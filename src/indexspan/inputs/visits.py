@@ -1,41 +1,29 @@
 """Long data, with a row for each visit of a subject, as one row for each subject and a response for each occasion."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from indexspan.errors import InputError
-from indexspan.inputs.columns import Column, Label, Labels, as_labels, choose_levels, is_missing
+from indexspan.inputs.columns import Column, Label, Labels, as_labels, as_numbers, choose_levels, is_missing
 from indexspan.inputs.design import Factor
 from indexspan.inputs.expressions import Variable
 from indexspan.inputs.limits import MAX_CELLS, MAX_COLUMNS
-from indexspan.inputs.names import fold, shorten
-from indexspan.inputs.table import Rows, Table
+from indexspan.inputs.names import natural_key, shorten
+from indexspan.inputs.table import Rows, Table, Use
 from indexspan.inputs.weights import label_codes
 from indexspan.numerics.arrays import Floats, Ints
 
-_NUMBER_IN_TEXT = re.compile(r"((?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?)")
 
-
-def _natural_key(label: Label) -> list[float | str]:
-    """
-    >>> sorted(["day 10", "day 2", "day -1", "day 0.5"], key=_natural_key)
-    ['day -1', 'day 0.5', 'day 2', 'day 10']
-    """
-    if not isinstance(label, str):
-        return ["", label]
-    return [float(piece) if k % 2 else piece for k, piece in enumerate(_NUMBER_IN_TEXT.split(fold(label)))]
-
-
-def occasions_in(column: Column, name: str) -> tuple[Label, ...]:
+def occasions_in(column: Column, name: str, is_sheet: bool) -> tuple[Label, ...]:
     """The occasions in their declared order, or else by the numbers in them."""
     labels = as_labels(column)
-    levels = choose_levels(labels.counts(), ordered=labels.ordered, typed_by_hand=False)
+    levels = choose_levels(labels.counts(), ordered=labels.ordered)
+    levels = as_numbers(levels) if is_sheet else levels
     if not 2 <= len(levels) <= MAX_COLUMNS:
         raise InputError(f"{shorten(name)} must have from 2 to {MAX_COLUMNS:,} occasions, but has {len(levels):,}")
-    return levels if labels.ordered else tuple(sorted(levels, key=_natural_key))
+    return levels if labels.ordered else tuple(sorted(levels, key=natural_key))
 
 
 @dataclass(frozen=True)
@@ -52,8 +40,8 @@ class Visits:
     incomplete: tuple[str, ...]
 
     @classmethod
-    def of(cls, table: Table, subject: str, occasion: str) -> "Visits":
-        rows = Rows({name: table.column(name, as_text=True) for name in (subject, occasion)}, table)
+    def of(cls, table: Table, subject: str, occasion: str, use: Use = "ids") -> "Visits":
+        rows = Rows({subject: table.column(subject, "ids"), occasion: table.column(occasion, use)}, table)
         incomplete = tuple(name for name, column in rows.columns.items() if is_missing(column).any())
         rows = rows.take(np.flatnonzero(rows.complete(rows.columns)))
         if not len(rows):

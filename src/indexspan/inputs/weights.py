@@ -7,13 +7,15 @@ import numpy as np
 
 from indexspan.errors import InputError
 from indexspan.inputs.columns import Column, Labels, choose_levels, find_levels
+from indexspan.inputs.frames import is_frame, table_of, table_of_columns
 from indexspan.inputs.limits import MAX_TOTAL_FREQUENCY
-from indexspan.inputs.names import shorten
-from indexspan.inputs.table import is_frame, table_of, table_of_columns
+from indexspan.inputs.table import Use
 from indexspan.numerics.arrays import Ints
 
+USES: dict[str, Use] = {"clusters": "ids", "subject": "ids", "occasion": "labels"}
 
-def read_vector(values: Any, option: str, n_rows: int, *, as_text: bool = False) -> Column:
+
+def read_vector(values: Any, option: str, n_rows: int) -> Column:
     """One value for each row, from an array, a list, a series or a frame of one column."""
     if is_frame(values) and len((table := table_of(values)).header.names) == 1:
         values = table.fetch(0)
@@ -24,7 +26,7 @@ def read_vector(values: Any, option: str, n_rows: int, *, as_text: bool = False)
         raise InputError(f"{option} must have one value for each of the {n_rows:,} rows, but its shape is {shape}")
     if isinstance(values, np.ndarray) and values.dtype.kind == "f" and not np.isinf(values).any():
         return values.astype(np.float64)
-    return table_of_columns([option], [values]).column(option, as_text=as_text)
+    return table_of_columns([option], [values]).column(option, USES.get(option, "numbers"))
 
 
 def check_beside(column: Column, option: str, place: Callable[[int], str]) -> Any:
@@ -32,8 +34,6 @@ def check_beside(column: Column, option: str, place: Callable[[int], str]) -> An
     if option == "clusters":
         return column
     if isinstance(column, Labels):
-        if words := [value for value in column.values if isinstance(value, str)]:
-            raise InputError(f"{option} must be numbers, not text such as {shorten(words[0])}")
         column = column.spread(column.values, np.nan)
     if option != "offset" and (negative := column < 0).any():
         raise InputError(f"{option} cannot be negative, as it is in {place(int(negative.argmax()))}")
@@ -48,16 +48,16 @@ def check_beside(column: Column, option: str, place: Callable[[int], str]) -> An
     return column
 
 
-def label_codes(column: Column, *, typed_by_hand: bool = False) -> Ints:
+def label_codes(column: Column) -> Ints:
     """Codes 0, 1, … for complete labels, numbered in the labels' order so that the rows' order is of no account."""
     if not isinstance(column, Labels):
         return np.unique(column, return_inverse=True)[1]
-    levels = choose_levels(column.counts(), ordered=False, typed_by_hand=typed_by_hand)
+    levels = choose_levels(column.counts(), ordered=False)
     return column.spread(find_levels(column.values, levels), -1)
 
 
-def cluster_codes(column: Column, *, typed_by_hand: bool = False) -> Ints:
-    codes = label_codes(column, typed_by_hand=typed_by_hand)
+def cluster_codes(column: Column) -> Ints:
+    codes = label_codes(column)
     if not codes.any():
         raise InputError("clusters has the same value in every row; there must be at least two clusters")
     return codes

@@ -3,6 +3,10 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from indexspan.errors import InputError
@@ -36,6 +40,28 @@ def require_writable(path: str | os.PathLike[str]) -> Path:
     return target
 
 
+@contextmanager
+def _removed_afterwards(draft: Path) -> Iterator[None]:
+    """Also when the process is told to end, which would skip a `finally`."""
+
+    def end(number: int, _frame: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    caught = [number for number in endings if is_main and signal.getsignal(number) is signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, end)
+    try:
+        yield
+    finally:
+        draft.unlink(missing_ok=True)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Write bytes, or text as UTF-8. After an error or an interrupt, any earlier file is as it was."""
     target = require_writable(path)
@@ -45,14 +71,13 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None
         if target.exists() and not target.is_file():
             target.write_bytes(content)
             return
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with _removed_afterwards(draft):
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {os.fspath(path)!r}: {error.strerror}") from None
-    finally:
-        draft.unlink(missing_ok=True)
