@@ -13,6 +13,7 @@ import pytest
 from indexspan import InputError
 from indexspan.inputs.arrays import read_x
 from tests.inputs.helpers import assert_same_fit, measurements, read_file, reduce, sample_of
+from tests.least_squares import Regressor
 
 
 @pytest.fixture
@@ -109,6 +110,19 @@ def test_a_column_of_another_type_gets_one_line(tmp_path, values):
 def test_unusual_numbers_of_polars(dtype):
     frame = measurements(g=[1, 5, 2])
     assert_same_fit(reduce(pl.from_pandas(frame).with_columns(pl.Series("g", list(frame.g), dtype))), reduce(frame))
+
+
+def test_a_response_of_an_unusual_type():
+    frame = measurements()
+    assert Regressor().fit(frame[["a"]], pl.Series(range(240), dtype=pl.Int128))._sample.y[-1] == 239
+    for series in (pd.Series, pl.Series):
+        with pytest.raises(InputError, match="y holds timedelta"):
+            Regressor().fit(frame[["a"]], series([datetime.timedelta(days) for days in range(240)]))
+
+
+def test_a_workbooks_truths_are_labels(tmp_path):
+    (frame := measurements(g=[True, False, False])).to_excel(tmp_path / "data.xlsx", index=False)
+    assert_same_fit(reduce(tmp_path / "data.xlsx"), reduce(frame))
 
 
 def test_single_precision_numbers_are_those_that_were_typed(tmp_path):

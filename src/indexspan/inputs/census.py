@@ -57,9 +57,10 @@ class Census:
 
     def add(self, labels: Labels, place: Callable[[int], str]) -> None:
         texts = []
-        for label, count in labels.counts().items():
+        for cell, count in labels.counts().items():
+            label = str(cell) if isinstance(cell, bool) else cell
             if self._conventions.is_missing(label):
-                self._blanks.add(str(label))
+                self._blanks.add(label if isinstance(label, str) and not looks_numeric(label) else "")
                 continue
             self._n_rows += count
             if isinstance(label, str) and not looks_numeric(label):

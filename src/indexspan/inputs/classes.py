@@ -8,6 +8,7 @@ from indexspan.errors import InputError
 from indexspan.inputs.columns import Label, as_numbers, choose_levels, find_levels
 from indexspan.inputs.design import Factor
 from indexspan.inputs.names import shorten
+from indexspan.inputs.numerals import looks_numeric
 from indexspan.inputs.table import Rows
 
 # Far more than the spellings of two labels, so that a tally cut short here still shows that there are too many.
@@ -47,6 +48,8 @@ class Tally:
             raise InputError(f"the response {name} is {shorten(levels[0])} in every row that is used")
         if len(levels) > 2 and not (required or response.categorical):
             return None
+        if len(levels) > 2 and not required and all(isinstance(v, str) and looks_numeric(v) for v in levels):
+            raise InputError(f"the response {name} is text, such as {shorten(levels[0])}; make it numbers")
         if len(levels) > 2:
             rarest = min(levels, key=self._counts.__getitem__)
             raise InputError(

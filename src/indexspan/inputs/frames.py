@@ -63,6 +63,13 @@ def table_of_columns(names: Sequence[str], columns: Sequence[Any]) -> Table:
     return Table(Header(names), len(columns[0]), fetch, range(len(columns[0])))
 
 
+def as_pandas(values: Any, name: str) -> Any:
+    """A polars series as one of pandas, since NumPy lacks some of its types. Anything else is left as it is."""
+    return (
+        table_of_columns([name], [values]).fetch(0) if hasattr(values, "is_nan") and hasattr(values, "name") else values
+    )
+
+
 def arrow_header(schema: Any) -> Header:
     """The index that pandas stored among the columns can be named, but is no part of `.`."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -82,12 +89,16 @@ def _to_series(series: Any, name: str) -> "pd.Series":
     import narwhals as nw
     import pandas as pd
 
+    from indexspan.inputs.source import reading
+
     if series.implementation.is_pyarrow():
-        return from_arrow(series.to_native())
+        with reading(f"column {shorten(name)}"):
+            return from_arrow(series.to_native())
     dtype = series.dtype
-    if dtype.is_float():
+    is_int = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+    if dtype.is_float() or dtype.is_temporal() or (is_int and not series.null_count()):
         return pd.Series(series.to_numpy(), copy=False)
-    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
+    if is_int:
         return pd.Series(pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy()))
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String)
@@ -98,4 +109,4 @@ def _to_series(series: Any, name: str) -> "pd.Series":
             return pd.Series(coded if dtype == nw.Enum else coded.astype(object))
     if dtype.is_nested():
         raise InputError(f"column {shorten(name)} holds values that are neither numbers nor text")
-    return pd.Series(series.to_list(), dtype=object)
+    return pd.Series(series.to_list(), dtype=object).infer_objects()

@@ -1,7 +1,6 @@
 """Telling a sheet's rows of data from its empty rows, totals and notes."""
 
 from collections.abc import Callable, Iterator
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -101,7 +100,7 @@ class Margins:
             return cells.to_numpy(np.float64)
         codes, distinct = pd.factorize(cells)
         numbers = read_numbers([str(cell).strip() for cell in distinct], self._conventions.decimal)
-        typed = [cell if isinstance(cell, Real) else number for cell, number in zip(distinct, numbers, strict=True)]
+        typed = [cell if isinstance(cell, float) else number for cell, number in zip(distinct, numbers, strict=True)]
         return np.array([*typed, np.nan], dtype=np.float64)[codes]
 
 

@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 
 from indexspan.errors import InputError
 from indexspan.inputs.expressions import Variable, numbers_of
+from indexspan.inputs.frames import as_pandas
 from indexspan.inputs.names import shorten
 from indexspan.inputs.table import Table
 from indexspan.numerics.arrays import Floats
@@ -19,6 +20,9 @@ _COPY_BELOW = 100_000
 def as_floats(values: Any, what: str) -> Floats:
     """A writable C-order float64 array; a large one that is already so is not copied."""
     if type(values) is not np.ndarray or values.dtype != np.float64 or not values.size:
+        values = as_pandas(values, what)
+        if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
+            raise InputError(f"{what} holds {values.dtype} values; turn them into real numbers first")
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(np.float64), np.nan)
         try:

@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from indexspan.errors import InputError, quote_names
 from indexspan.inputs.columns import Label, find_levels
-from indexspan.inputs.frames import is_frame, table_of, table_of_columns
+from indexspan.inputs.frames import as_pandas, is_frame, table_of, table_of_columns
 from indexspan.inputs.limits import MAX_RESPONSES
 from indexspan.inputs.matrices import (
     as_floats,
@@ -104,7 +104,7 @@ def _read_numbers(y: Any, kind: ResponseKind) -> Floats:
 def _read_labels(y: Any) -> np.ndarray:
     if is_frame(y) and len((table := table_of(y)).header.names) == 1:
         y = table.fetch(0)
-    labels = _one_column(np.asarray(y))
+    labels = _one_column(np.asarray(as_pandas(y, "y")))
     if labels.dtype.kind not in "biufOUT":
         raise InputError(f"Unknown label type: y holds {labels.dtype} values")
     return labels

@@ -1,6 +1,7 @@
 """A data frame, or part of a file, as named columns of numbers or labels."""
 
 import datetime
+import math
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +78,7 @@ class Table:
 
     def _numbers(self, name: str, series: "pd.Series", use: Use) -> Floats:
         numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
-        if series.dtype.kind == "f" and series.dtype.itemsize == 4:
+        if getattr(series.dtype, "numpy_dtype", series.dtype) == np.float32:
             with np.errstate(over="ignore"):
                 codes = self.conventions.missing_numbers.astype(np.float32)
             numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
@@ -149,7 +150,8 @@ def labels_of(name: str, series: "pd.Series", *, takes_times: bool) -> Labels:
         if isinstance(value, bool | np.bool_):
             return bool(value)
         if isinstance(value, Real | Decimal):
-            return int(value) if float(value).is_integer() else float(value)  # type: ignore[arg-type]
+            number = float(value) if abs(value) < 1e308 else math.inf  # type: ignore[operator]
+            return int(value) if number.is_integer() else number  # type: ignore[arg-type]
         if isinstance(value, bytes):
             try:
                 return tidy(value.decode())
