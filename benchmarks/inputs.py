@@ -69,7 +69,7 @@ def block(seed, groups):
 
 
 def big_files(gigabytes):
-    """One block of rows many times, and then one with a new baseline level. Weights give the exact answer."""
+    """One block of rows many times, and then one with a new baseline level. Frequencies give the exact answer."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -92,8 +92,8 @@ def big_files(gigabytes):
             result = run("fit", path, "y* ~ .", "--json")
             seconds, size = time.perf_counter() - start, path.stat().st_size
             path.unlink()
-            weights = np.repeat([copies, 1], len(common))
-            exact = ix.fit("y* ~ .", pd.concat([common, last]), weights=weights).components_
+            frequencies = np.repeat([copies, 1], len(common))
+            exact = ix.fit("y* ~ .", pd.concat([common, last]), frequencies=frequencies).components_
             gap = np.abs(np.array(json.loads(result.stdout)["components"]) - exact).max()
             peak = int(result.stderr.split()[-1]) * 1024 / 1e6
             work = f"response reduction, {size / 1e9:.1f} GB of {suffix} ({seconds:.0f} s)"
