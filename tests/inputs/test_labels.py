@@ -153,3 +153,12 @@ def test_a_cell_that_is_not_utf8_in_an_unused_column_of_a_stata_file(tmp_path):
     measurements(note=["@@", "ok"]).to_stata(path, version=118, write_index=False)
     path.write_bytes(path.read_bytes().replace(b"@@", b"\xe9\xe9"))
     assert len(read_file("y ~ a", path).x) == 240
+    with pytest.raises(InputError, match="utf-8"):
+        read_file("y ~ note", path)
+
+
+def test_a_kept_label_is_still_missing_among_numbers(tmp_path):
+    frame = measurements(g=["NA", "EU"], b=[1, np.nan, 5])
+    frame.to_csv(tmp_path / "data.csv", index=False, na_rep="NA")
+    assert_same_fit(reduce(tmp_path / "data.csv", keep="NA"), reduce(frame))
+    assert_same_fit(reduce(tmp_path / "data.csv", keep="NA", decimal=".", clusters="a"), reduce(frame, clusters="a"))

@@ -59,7 +59,7 @@ class Census:
         texts = []
         for cell, count in labels.counts().items():
             label = str(cell) if isinstance(cell, bool) else cell
-            if self._conventions.is_missing(label):
+            if self._conventions.is_missing(label, among_numbers=True):
                 self._blanks.add(label if isinstance(label, str) and not looks_numeric(label) else "")
                 continue
             self._n_rows += count
@@ -96,7 +96,7 @@ class Census:
             self._doubt(usual, other),
             spellings,
             clash,
-            tuple(sorted(self._blanks.difference(["", *self._conventions.missing]))),
+            tuple(sorted(self._blanks.difference(["", *self._conventions.missing, *self._conventions.keep]))),
         )
 
     def _doubt(self, usual: str, other: str) -> tuple[str, str] | None:

@@ -164,8 +164,8 @@ def _parse(
 ) -> Iterator[pd.DataFrame]:
     """The rows in parts, labelled as messages name them: by line, or by their count if blank lines are skipped."""
     # The commonest words only, for speed. Any other makes its column text, which is read just as well.
-    blanks = [word for word in (*MISSING_WORDS, *conventions.missing) if word not in conventions.keep]
-    blanks = [word for word in blanks if not re.fullmatch(r"\.[a-z]", word) and not looks_numeric(word)]
+    words = (*MISSING_WORDS, *conventions.missing)
+    blanks = [word for word in words if not re.fullmatch(r"\.[a-z]", word) and not looks_numeric(word)]
     texts = {position for position in as_text if position < n_fields}
     with pd.read_csv(
         text,

@@ -72,12 +72,13 @@ class Conventions:
     def _missing_words(self) -> frozenset[str]:
         return _MISSING_WORDS.union(map(fold, self.missing))
 
-    def is_missing(self, label: object) -> bool:
+    def is_missing(self, label: object, *, among_numbers: bool = False) -> bool:
+        """A label such as `NA` that the user keeps is still missing among numbers."""
         if not isinstance(label, str):
             return not isinstance(label, bool) and label in self.missing_numbers.tolist()
         if not label or label in self.missing:
             return True
-        if not self.is_sheet or label in self.keep:
+        if not self.is_sheet or (label in self.keep and not among_numbers):
             return False
         is_code = len(self.missing_numbers) and read_numbers([label], self.decimal)[0] in self.missing_numbers
         return bool(is_code) or fold(label) in self._missing_words

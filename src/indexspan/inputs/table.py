@@ -94,9 +94,12 @@ class Table:
         return numbers
 
     def _from_text(self, name: str, labels: Labels, use: Use, reading: Reading) -> Column:
+        is_numeric = use in ("numbers", "decimals") or (use == "any" and reading.holds_numbers)
+        if is_numeric or (reading.holds_truths and use != "ids"):
+            labels = labels.renamed(lambda v: None if self.conventions.is_missing(v, among_numbers=True) else v)
         if reading.holds_truths and use != "ids":
             return labels.renamed(lambda label: fold(str(label)) == "true")
-        if use in ("numbers", "decimals") or (use == "any" and reading.holds_numbers):
+        if is_numeric:
             if reading.doubt:
                 raise InputError(
                     f"{reading.doubt[0]} in column {shorten(name)}, {reading.doubt[1]}, is ambiguous: its mark may be "

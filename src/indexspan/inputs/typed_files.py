@@ -90,12 +90,9 @@ def open_spss(path: Path, name: str, options: FileOptions) -> Source:
 
 def open_stata(path: Path, name: str, wanted: Collection[str], options: FileOptions, earlier: FileOptions) -> Source:
     """Values and dates stay the numbers that they are in Stata, and a `float` is the decimal that it stands for."""
-    with reading(f"{name} as Stata data"), path.open("rb") as file:
+    with reading(f"{name} as Stata data"), path.open("rb") as file, pd.read_stata(path, iterator=True) as reader:
         is_unicode = re.search(rb"<release>1(1[89]|2)", file.read(40))
-        file.seek(0)
-        # pandas warns of a cell that is not UTF-8, though it may be in a column that no fit uses.
-        with warnings.catch_warnings(action="ignore", category=UnicodeWarning):
-            frame = pd.read_stata(file, convert_categoricals=False, convert_dates=False)
+        columns = list(reader.variable_labels())
     if is_unicode and options.encoding:
         raise InputError("files from Stata 14 onwards are in UTF-8, and need no --encoding")
     remarks = ["Stata"]
@@ -111,7 +108,11 @@ def open_stata(path: Path, name: str, wanted: Collection[str], options: FileOpti
             return {text: raw.decode(encoding) for text, raw in stored.items()}
 
     def frames(positions: list[int]) -> Iterator[pd.DataFrame]:
-        used = frame.iloc[:, positions].set_axis(positions, axis="columns").set_axis(pd.RangeIndex(1, len(frame) + 1))
+        # pandas takes text that is not UTF-8 for Latin-1, with a warning.
+        with reading(f"{name} as Stata data"), warnings.catch_warnings(action="error", category=UnicodeWarning):
+            stored = [columns[j] for j in positions]
+            used = pd.read_stata(path, columns=stored, convert_categoricals=False, convert_dates=False)
+        used = used.set_axis(positions, axis="columns").set_axis(pd.RangeIndex(1, len(used) + 1))
         texts = recoded([text for _, column in used.items() if column.dtype.kind == "O" for text in column.unique()])
         for j, column in used.items():
             if column.dtype == np.float32:
@@ -120,6 +121,6 @@ def open_stata(path: Path, name: str, wanted: Collection[str], options: FileOpti
                 used[j] = column.map(lambda text: texts.get(text, text))
         yield used
 
-    names = recoded(list(frame.columns))
-    header = Header([names.get(column, column) for column in frame.columns])
+    names = recoded(columns)
+    header = Header([names.get(column, column) for column in columns])
     return Source(header, frames, Conventions(missing=options.missing), remarks)
