@@ -75,6 +75,16 @@ def streaming_rows(data):
             yield f"{method}, {name}", duration(best(solve)), f"{gap:.0e}"
 
 
+def wide_rows():
+    rng = np.random.default_rng(0)
+    for r in (2000, 10_000, 50_000):
+        x = rng.standard_normal((100, 5))
+        y = x[:, :2] @ rng.standard_normal((2, r)) / 2 + rng.standard_normal((100, r))
+        svd, fit = best(partial(np.linalg.svd, y, full_matrices=False)), partial(ResponseReducer().fit, x, y)
+        seconds, with_summary = best(fit), best(lambda fit=fit: fit().summary())
+        yield f"{r:,}", duration(seconds), f"{seconds / svd:.1f}", f"{with_summary / svd:.1f}"
+
+
 def study_rows(replicates=5):
     seconds = best(partial(yoo2021.simulate, replicates, n_jobs=1)) / (108 * replicates)
     yield "one replicate of all five methods, on one core", duration(seconds), "4 ms"
@@ -87,6 +97,7 @@ def main():
     print_table("1,000,000 rows, r = p = 20 (target for the last two: 12)", headings, growth_rows(small, large))
     headings = ["work", "time", "gap to the fit in memory"]
     print_table(f"The same rows in parts of {CHUNK_ROWS:,} (target for the gap: 1e-9)", headings, streaming_rows(large))
+    print_table("100 rows", ["responses", "time", "÷ one thin SVD", "with the summary"], wide_rows())
     print_table("Yoo's study", ["work", "time", "target"], study_rows())
 
 

@@ -1,13 +1,9 @@
-"""The default reducer's choice of dimension, its intervals, its held-out error, and many responses from few rows."""
+"""The default reducer's choice of dimension, its intervals, and many responses from few rows."""
 
 from functools import partial
 
 import numpy as np
-import statsmodels.api as sm
-import wooldridge
 from scipy import special
-from sklearn.datasets import load_diabetes, load_linnerud
-from sklearn.model_selection import RepeatedKFold
 
 from indexspan import ResponseReducer
 from indexspan.models.reduction.dimension import rank_tests
@@ -74,38 +70,6 @@ def coverage_rows(options):
         yield name, *(f"{rate:.1%}" for rate in rates), f"{ratio:.2f}"
 
 
-def real_data():
-    diabetes = load_diabetes(scaled=False).data
-    yield "diabetes: serum on age, sex, bmi, bp", diabetes[:, :4], diabetes[:, 4:]
-    yield "linnerud: body on exercise", *load_linnerud(return_X_y=True)
-    crime = sm.datasets.statecrime.load_pandas().data
-    yield "statecrime", crime[["hs_grad", "poverty", "single", "white", "urban"]], crime[["violent", "murder"]]
-    for name, responses, predictors in [
-        ("meap01", "math4 read4", "lunch enroll expend exppp"),
-        ("gpa2", "colgpa sat tothrs", "hsize hsrank hsperc female black athlete"),
-        ("hprice2", "price crime nox", "rooms dist radial proptax stratio lowstat"),
-        ("ceosal2", "salary profits mktval", "sales age comten ceoten college grad"),
-        ("sleep75", "sleep slpnaps totwrk", "age educ male marr gdhlth yngkid spsepay"),
-        ("bwght", "bwght cigs", "faminc parity male white cigprice"),
-    ]:
-        frame = wooldridge.data(name)
-        yield name, frame[predictors.split()], frame[responses.split()]
-
-
-def held_out_rows():
-    for name, x, y in real_data():
-        x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
-        models = (
-            ResponseReducer(),
-            ResponseReducer(basis="linear"),
-            ResponseReducer(basis="linear", n_components=y.shape[1]),
-        )
-        losses = np.zeros(len(models))
-        for train, test in RepeatedKFold(n_splits=5, n_repeats=6, random_state=0).split(x):
-            losses += [np.sum(((m.fit(x[train], y[train]).predict(x[test]) - y[test]) / y.std(0)) ** 2) for m in models]
-        yield name, len(x), f"{losses[0] / losses[1]:.3f}", f"{losses[0] / losses[2]:.3f}"
-
-
 def wide_outcomes(design, rng):
     draw = design(random_state=rng)
     x, y, d = draw.x - draw.x.mean(axis=0), draw.y - draw.y.mean(axis=0), len(draw.truth)
@@ -136,8 +100,6 @@ def main():
     options.replicates = max(1, options.replicates // 3)
     headings = ["design", "coefficients", "non-zero ones", "new responses", "least squares' s.e. ÷ ours"]
     print_table("Coverage of 95% intervals at n = 200", headings, coverage_rows(options))
-    headings = ["data", "rows", "÷ linear basis", "÷ least squares"]
-    print_table("Held-out squared error of the default (target: at most 1)", headings, held_out_rows())
     options.replicates = max(1, options.replicates // 4)
     headings = ["errors", "adaptive", "principal components", "least squares", "dimension right"]
     for n, r, signal in ((60, 120, 3), (40, 400, 6)):

@@ -35,22 +35,22 @@ def least_squares(x, y):
     return slopes[0], errors, special.stdtrit(df, 0.975) * errors
 
 
-def planted(curves, baseline, size, options, rng):
+def planted(curves, baseline, size, rng):
     """Coverage at the last visit and at all, and the widths over least squares', for an effect that grows steadily."""
     treated, y = rng.permutation(np.arange(len(curves)) % 2), curves[:, 1:]
     x = np.column_stack([treated, curves[:, 0]])[:, : 1 + baseline]
     balanced = np.column_stack([np.arange(len(y)) % 2, x[:, 1:]])
     effect = size * least_squares(balanced, y)[1][-1] * np.arange(1, y.shape[1] + 1) / y.shape[1]
     y = y + np.outer(treated, effect)
-    table = ResponseReducer(n_jobs=1, **options).fit(x, y).coef_table().xs("x0", level="term")
+    table = ResponseReducer(n_jobs=1).fit(x, y).coef_table().xs("x0", level="term")
     covered = ((table.lower <= effect) & (effect <= table.upper)).to_numpy()
     return covered[-1], covered.mean(), np.mean((table.upper - table.lower) / 2 / least_squares(x, y)[2])
 
 
-def planted_rows(options, **model):
+def planted_rows(options):
     for (name, curves), baseline in product(growth_data(), (False, True)):
-        label, given = name + ", baseline" * baseline, model | ({"adjust": 1} if baseline and model else {})
-        found = [replicate(partial(planted, curves, baseline, s, given), f"{label}{s}", options) for s in SIZES]
+        label = name + ", baseline" * baseline
+        found = [replicate(partial(planted, curves, baseline, s), f"{label}{s}", options) for s in SIZES]
         last, every, width = np.mean(found, axis=1).T
         yield label, len(curves), f"{last.min():.1%}", f"{last.mean():.1%}", f"{every.min():.1%}", f"{width.max():.3f}"
 
@@ -85,7 +85,7 @@ def with_dropout(source, n, size, rng):
     completers = np.nanmean(y[treated == 1, -1]) - np.nanmean(y[treated == 0, -1]) - effect[-1]
     covered = (found.lower <= truth) & (truth <= found.upper)
     error, rejected = found.estimate.iloc[0] - effect[-1], model.wald_test("x0").p_value < 0.05
-    return error, found.std_error.iloc[0], *covered, completers, rejected, model.n_components_ > 1
+    return error, found.std_error.iloc[0], *covered, completers, rejected
 
 
 def dropout_rows(options):
@@ -94,7 +94,7 @@ def dropout_rows(options):
     for (name, source, n), size in product(
         [*designs, *((k, real[k], 0) for k in ("dietox", "Sitka", "BtheB"))], (0, 1)
     ):
-        error, errors, last, mean, completers, rejected, _ = replicate(
+        error, errors, last, mean, completers, rejected = replicate(
             partial(with_dropout, source, n, size), f"{name}{size}", options
         ).T
         biases = (f"{values.mean() / np.nanmean(errors):+.2f}" for values in (error, completers))
@@ -139,7 +139,6 @@ def main():
     options = parse_options(__doc__, replicates=400)
     headings = ["data", "subjects", "last visit: least", "last visit: mean", "all visits: least", "width"]
     print_table("Coverage of planted effects, over their sizes", headings, planted_rows(options))
-    print_table("The same, with a dimension of 1 stated", headings, planted_rows(options, n_components=1))
     options.replicates = options.replicates * 5 // 2
     headings = ["data", "effect", "bias", "completers' bias", "last visit", "mean of visits", "test rejects"]
     print_table("With 40% dropout", headings, dropout_rows(options))

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 
 from indexspan.numerics.subspaces import trace_correlation
 
@@ -28,3 +29,19 @@ def covariances(x, y):
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
     fitted = x @ np.linalg.lstsq(x, y)[0]
     return [m.T @ m / len(y) for m in (y, fitted, y - fitted)]
+
+
+WEEKS = ["week1", "week2", "week3", "week4"]
+
+
+def trial(n=90, seed=0, effect=1.0, gaps=0.0, dropout=False):
+    """Three arms, a baseline and four visits. Arm b gains `effect` by the last visit, and arm c half as much."""
+    rng, arm = np.random.default_rng(seed), np.arange(n) % 3
+    curves = (
+        rng.normal(size=(n, 5)) @ np.linalg.cholesky(0.4 + 0.6 * 0.7 ** np.abs(np.subtract.outer(*[range(5)] * 2))).T
+    )
+    y = curves[:, 1:] + effect * np.outer(np.array([0, 1, 0.5])[arm], np.arange(1, 5) / 4)
+    y[:, 1:][rng.random((n, 3)) < gaps] = np.nan
+    for visit in range(1, 4) if dropout else ():
+        y[~(y[:, visit - 1] + 0.5 * rng.normal(size=n) < 1.2), visit] = np.nan
+    return pd.DataFrame(y, columns=WEEKS).assign(arm=np.array(list("abc"))[arm], base=curves[:, 0])

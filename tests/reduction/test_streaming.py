@@ -7,12 +7,19 @@ from numpy.testing import assert_allclose
 
 import indexspan as ix
 from indexspan import InputError, ResponseReducer
+from indexspan.models.reduction import streaming
 from tests.reduction.helpers import METHODS, curved_data
 
 X, Y, _ = curved_data(900)
 # Sorted and far from zero, so that the first chunk is nothing like the whole.
 X, Y = X[np.argsort(X[:, 2])] + 1e6, Y[np.argsort(X[:, 2])] - 1e6
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(X))
+
+
+@pytest.fixture(autouse=True)
+def _fold_early(monkeypatch):
+    """Rows are folded into moments only once they are many."""
+    monkeypatch.setattr(streaming, "capacity", lambda width: 40)
 
 
 def assert_same(found, expected):
@@ -29,6 +36,20 @@ def test_chunks_give_the_fit_in_memory(method, basis):
     for rows in np.array_split(np.arange(len(X)), [1, 3, 400]):
         model.partial_fit(X[rows], Y[rows], WEIGHTS[rows])
     assert_same(model, ResponseReducer(method=method, basis=basis).fit(X, Y, WEIGHTS))
+
+
+def test_missing_and_wild_values_and_frequencies_come_in_chunks():
+    x, y, counts = X.copy(), Y.copy(), np.arange(len(X)) % 3 + 1
+    y[:, 1:][np.random.default_rng(0).random((len(X), 4)) < 0.2] = y[:100, 4] = np.nan
+    y[400:] = Y[400:]
+    x[0, 1], y[650, 2] = 1e15, 0
+    model, expected = ResponseReducer(adjust=1), ResponseReducer(adjust=1).fit(x, y, WEIGHTS, frequencies=counts)
+    for rows in np.array_split(np.arange(len(X)), [3, 100, 400]):
+        model.partial_fit(x[rows], y[rows], WEIGHTS[rows], frequencies=counts[rows])
+    assert model.terms_ == expected.terms_
+    assert_allclose(model.coef_table(), expected.coef_table(), atol=1e-6)
+    assert model.summary().warnings == expected.summary().warnings
+    assert "'y2' in row 650" in model.summary().warnings[1]
 
 
 def test_chunks_continue_a_fit_and_a_bad_one_loses_nothing():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.parallel import compiled
 
-_WIDTH = 10
+WIDTH = 10
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Fences:
         # Values at the median are passed over, since a column may be mostly one value.
         others = np.count_nonzero(distances > 0, axis=0)
         typical = distances[seen - 1 - np.minimum(1 + others // 20, others), columns]
-        return cls(middle, np.where(others >= 10, _WIDTH * typical, np.inf))
+        return cls(middle, np.where(others >= 10, WIDTH * typical, np.inf))
 
     def distances(self, values: Floats) -> Floats:
         """How far each value is from the middle, where the fence is at 1. NaN gives 0."""

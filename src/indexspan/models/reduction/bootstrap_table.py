@@ -9,8 +9,8 @@ from indexspan.inference.bootstrap import bootstrap_table
 from indexspan.inputs.sample import Schema
 from indexspan.models.reduction.resampling import Resamples
 from indexspan.models.reduction.result import Reduction
+from indexspan.models.reduction.sampling import slope_df
 from indexspan.models.reduction.tables import by_term, estimates_of, product_index
-from indexspan.models.reduction.uncertainty import slope_df
 from indexspan.numerics.arrays import Floats
 
 

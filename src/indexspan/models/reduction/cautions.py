@@ -7,7 +7,7 @@ import numpy as np
 from indexspan.errors import quote_names
 from indexspan.inputs.sample import Schema
 from indexspan.models.reduction.result import Reduction
-from indexspan.models.reduction.uncertainty import slope_df
+from indexspan.models.reduction.sampling import slope_df
 from indexspan.models.reduction.wild import WildValues
 
 _MOST_NAMED = 8
@@ -40,8 +40,9 @@ def cautions(fit: Reduction, schema: Schema) -> Iterator[str]:
 def _wild(wild: WildValues, schema: Schema) -> Iterator[str]:
     names, in_x = (*schema.predictors, *schema.responses), wild.columns < len(schema.predictors)
     fates = {"predictors": (in_x, "Those rows were left out"), "responses": (~in_x, "They were taken as missing")}
+    place = "of the subject whose first row is" if schema.occasions else "in row"
     for side, (chosen, fate) in fates.items():
-        cells = [f"{names[j]!r} in row {row}" for row, j in zip(wild.rows[chosen], wild.columns[chosen], strict=True)]
+        cells = [f"{names[j]!r} {place} {row}" for row, j in zip(wild.rows[chosen], wild.columns[chosen], strict=True)]
         if cells:
             more = f" and {len(cells) - _MOST_NAMED:,} more" * (len(cells) > _MOST_NAMED)
             outcome = "They were kept, and may decide the fit" if wild.kept else fate

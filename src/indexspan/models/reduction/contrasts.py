@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from indexspan.errors import InputError, quote_names
 from indexspan.inference.estimates import HypothesisTest
@@ -20,12 +21,12 @@ from indexspan.models.reduction.basis import Features
 from indexspan.models.reduction.result import Reduction
 from indexspan.models.reduction.uncertainty import contrast_errors
 from indexspan.models.reduction.variables import PredictorGroup
-from indexspan.models.reduction.wald import wald_test
+from indexspan.models.reduction.wald import WaldTests
 from indexspan.numerics.arrays import Floats
 
 # With more levels than this, each is set against the baseline alone.
 _MOST_FOR_ALL_PAIRS = 4
-_MOST_CELLS = 50_000_000
+_LEAST_RISING_TOGETHER = 0.75
 _STEP = 1e-4
 
 
@@ -58,17 +59,24 @@ class Questions:
         return self.fit.basis.names(self.schema.predictors)
 
     @cached_property
+    def wald_tests(self) -> WaldTests:
+        return WaldTests.of(self.fit)
+
+    @cached_property
     def factors(self) -> list[PredictorGroup]:
         """The variables whose levels can be compared, less those that are only adjusted for."""
         groups = self.groups.values()
-        return [it for it in groups if it.levels and it.settings is not None and not self.is_adjusted(it)]
+        return [it for it in groups if it.levels and it.can_be_set and not self.is_adjusted(it)]
 
-    @property
+    @cached_property
     def is_series(self) -> bool:
-        """Whether the responses are occasions, or are named as if they were: `day2`, `day4`, …."""
-        names = self.schema.responses
-        stems = {re.sub(r"\d+(\.\d+)?", "#", name) for name in names}
-        return bool(self.schema.occasions) or (len(names) > 1 and len(stems) == 1)
+        """Whether the responses are occasions, or look it: named as `day2`, `day4`, …, and rising with the next."""
+        fit, stems = self.fit, {re.sub(r"\d+(\.\d+)?", "#", name) for name in self.schema.responses}
+        if self.schema.occasions or len(stems) > 1 or fit.n_responses == 1:
+            return bool(self.schema.occasions)
+        covariance, frame = fit.response_covariance, fit.frame
+        links = np.diag(covariance, 1) if frame is None else np.einsum("ij,ij->i", frame[:-1] @ covariance, frame[1:])
+        return bool(np.mean(links >= 0) >= _LEAST_RISING_TOGETHER)
 
     def is_adjusted(self, group: PredictorGroup) -> bool:
         used = variables.terms_using(self.fit, group.columns)
@@ -78,6 +86,7 @@ class Questions:
         """`ResponseReducer.wald_test`."""
         fit, schema = self.fit, self.schema
         chosen = None if responses is None else np.unique(variables.response_positions(responses, schema))
+        tests = self.wald_tests if chosen is None else WaldTests.of(fit, chosen)
         where = "any response" if chosen is None else quote_names(schema.responses[j] for j in chosen)
         names = list(hypothesis) if isinstance(hypothesis, list | tuple) else [hypothesis]
         groups = [variables.find_group(it, self.groups, schema) if isinstance(it, str) else None for it in names]
@@ -87,14 +96,14 @@ class Questions:
             if used is None or not len(used):
                 cause = "the basis mixes it with other predictors" if used is None else "it is constant or collinear"
                 return HypothesisTest(null, reason=cause)
-            return wald_test(fit, np.eye(len(self.terms))[used], null, responses=chosen)
+            return tests.test(np.equal.outer(used, np.arange(len(self.terms))).astype(np.float64), null)
         restrictions, values, null = read_hypothesis(hypothesis, value, schema)
         null += f", for {'every response' if chosen is None else where}"
         involved = [schema.predictors[j] for j in np.flatnonzero(restrictions.any(axis=0))]
         if absent := [name for name in involved if name not in self.terms]:
             return HypothesisTest(null, reason=f"the fit has no coefficient of {quote_names(absent)}")
         on_terms = restrictions @ np.equal.outer(schema.predictors, self.terms)
-        return wald_test(fit, on_terms, null, values, chosen)
+        return tests.test(on_terms, null, values)
 
     def contrast(self, effect: Any, value: Any = None, versus: Any = None, at: Any = None) -> Contrasts:
         """`ResponseReducer.contrast`."""
@@ -109,11 +118,10 @@ class Questions:
         else:
             advice = suggest(str(effect), [*self.groups, *self.terms])
             raise InputError(f"contrast takes a variable, a term or a dict of weights, not {effect!r}; {advice}")
-        responses = self._responses(at)
-        terms, weights = np.array(list(comparisons.values())), np.array(list(responses.values()))
+        terms, (labels, weights) = np.array(list(comparisons.values())), self._responses(at)
         errors, df = contrast_errors(self.fit, np.nan_to_num(terms), weights, self.seed)
         df = np.where(np.isnan(terms).any(axis=1, keepdims=True), 0, df)
-        return Contrasts(list(comparisons), list(responses), terms @ self.fit.estimates @ weights.T, errors, df)
+        return Contrasts(list(comparisons), labels, terms @ self.fit.estimates @ weights.T, errors, df)
 
     def group_means(self, group: PredictorGroup) -> Floats:
         """The responses' estimated means (j, r) at each level, with the other predictors at their means."""
@@ -152,26 +160,22 @@ class Questions:
             row[self.terms.index(name)] = weight
         return row
 
-    def _responses(self, at: Any) -> dict[str, Floats]:
-        """By label, the weights (r,) of each combination of the responses that `at` names."""
+    def _responses(self, at: Any) -> tuple[list[str], sparse.csr_array]:
+        """The labels and the weights (c, r) of the combinations of the responses that `at` names."""
         names, r = self.schema.responses, self.fit.n_responses
-        if at is None and r * r > _MOST_CELLS:
-            raise InputError(f"with {r:,} responses, say with `at` which of them, or which combination, to compare")
+        if at is None:
+            return list(names), sparse.eye_array(r, format="csr")
         found = {}
-        for item in names if at is None else at if np.iterable(at) and not isinstance(at, str | Mapping) else [at]:
-            row = np.zeros(r)
-            if isinstance(item, Mapping):
-                positions, weights = variables.response_positions(list(item), self.schema), _checked(item).values()
-                np.add.at(row, positions, list(weights))
-                found[_describe({names[j]: float(row[j]) for j in positions})] = row
-            elif isinstance(item, str) and item == "mean" and item not in names:
-                found["mean"] = row + 1 / r
-            else:
-                j = len(found) if at is None else variables.response_positions([item], self.schema)[0]
-                row[j], found[names[j]] = 1, row
+        for item in at if np.iterable(at) and not isinstance(at, str | Mapping) else [at]:
+            if isinstance(item, str) and item == "mean" and item not in names:
+                found["mean"] = sparse.csr_array(np.full((1, r), 1 / r))
+                continue
+            weights = _checked(item) if isinstance(item, Mapping) else {item: 1.0}
+            row = np.bincount(variables.response_positions(list(weights), self.schema), list(weights.values()), r)
+            found[_describe(_checked({names[j]: row[j] for j in np.flatnonzero(row)}))] = sparse.csr_array(row[None])
         if not found:
             raise InputError("at is empty")
-        return found
+        return list(found), sparse.vstack(list(found.values()), format="csr")
 
 
 def _checked(weights: Mapping[Any, Any]) -> Mapping[Any, float]:

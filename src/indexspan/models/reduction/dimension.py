@@ -65,7 +65,8 @@ def testing_frame(regression: Regression, singular: bool) -> Floats:
     """
     if not singular and regression.n_responses <= max(1, 0.75 * regression.residual_df):
         return np.eye(regression.n_responses)
-    values, vectors = eigen_descending(regression.total)
+    # Slopes that are noisier than the residuals suggest would draw the components towards themselves.
+    values, vectors = eigen_descending(regression.total - (1 - 1 / regression.design_effect) * regression.fitted)
     values = values[values > 1e-12 * values[0]]
     # Components from the bulk of the spectrum cost the tests more power than they bring.
     wanted = np.count_nonzero(values > 2 * np.median(values)) + _SPARE_COMPONENTS

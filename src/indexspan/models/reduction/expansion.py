@@ -47,6 +47,8 @@ def named_basis(sample: Sample, kinds: frozenset[str], plain: Mask, seed: int) -
 
 def transformer_basis(sample: Sample, transformer: Any, plain: Mask) -> tuple[Basis, Any]:
     """The basis, and a copy of the transformer fitted to the standardised columns that are not `plain`."""
+    if plain.all():
+        raise InputError("linear and adjust leave no predictor for the transformer")
     basis = _polynomial_part(sample, frozenset(), plain)
     basis = replace(basis, linear=np.flatnonzero(plain), smooth=np.flatnonzero(~plain))
     standard = basis.standardise(sample.x)[:, basis.smooth]

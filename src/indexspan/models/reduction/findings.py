@@ -30,6 +30,8 @@ class Findings:
         tests, contrasts, n_shown = {it.name: questions.test(it.name) for it in groups}, {}, 0
         at = ["last", "mean"] if questions.is_series else None
         for group in questions.factors if at or questions.fit.n_responses <= _MOST_CONTRASTS else []:
+            if len(group.levels) > _MOST_CONTRASTS:
+                continue
             found = questions.contrast(group.name, at=at)
             if (n_shown := n_shown + found.estimate.size) > _MOST_CONTRASTS:
                 break

@@ -14,6 +14,7 @@ from indexspan.numerics.error_spread import ErrorSpread, fit_error_spread
 _MOST_PREDICTORS = 100
 _MOST_LEVERAGE = 0.9
 _LEAST_COMPLETE = 10
+_ROUNDING = 1e-14
 # The squared rank correlation that skewed errors of unequal size can produce with no change in the mean.
 _ORDER_FROM_SKEW = 0.1
 
@@ -113,7 +114,14 @@ class SubsampleTerms:
         """After a regression on the `used` terms, with the `whitener`, `effects` and `size` of `Regression`."""
         terms, effects = self.terms[:, used] @ whitener.T, effects if self.axes is None else effects @ self.axes.T
         leverage = np.minimum((1 + np.sum(terms**2, axis=1, keepdims=True)) / size, _MOST_LEVERAGE)
-        return Residuals(self, terms, (self.y - terms @ effects) / np.sqrt(1 - leverage), effects)
+        return Residuals(
+            self, terms, without_rounding(self.y - terms @ effects, self.y) / np.sqrt(1 - leverage), effects
+        )
+
+
+def without_rounding(errors: Floats, y: Floats) -> Floats:
+    """The `errors` of centred responses y, with 0 for one that is fitted exactly: rounding has patterns of its own."""
+    return errors * (np.einsum("ij,ij->j", errors, errors) > _ROUNDING * np.nansum(y**2, axis=0))
 
 
 def _standard_ranks(values: Floats) -> Floats:

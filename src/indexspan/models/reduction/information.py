@@ -91,7 +91,7 @@ def effective_regression(
     """
     regression, size = least_squares.partial(adjusted), least_squares.size
     if information is None:
-        return replace(regression, design_effect=regression.design_effect * float(np.mean(1 / shares)) ** 2)
+        return replace(regression, design_effect=regression.design_effect * most_loss(shares))
     q, k = regression.effects.shape
     slopes = information.in_users_units(information.corrected(size, observed=True), frame)
     whitened = least_squares.unwhitener[len(adjusted) :]
@@ -106,6 +106,11 @@ def effective_regression(
         total=regression.fitted + errors * df / size,
         design_effect=regression.design_effect * max(float(np.linalg.eigvalsh(by_term)[-1]), 1),
     )
+
+
+def most_loss(shares: Floats) -> float:
+    """A bound on the factor that missing responses put on a test: noisier slopes, and residuals that are too small."""
+    return float(np.mean(shares**-2))
 
 
 def error_df(size: float, n_terms: int, shares: Floats) -> float:

@@ -9,8 +9,8 @@ from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduction.contrasts import Questions
 from indexspan.models.reduction.result import Reduction
 from indexspan.models.reduction.rows import completed
+from indexspan.models.reduction.sampling import slope_df
 from indexspan.models.reduction.tables import estimates_of
-from indexspan.models.reduction.uncertainty import slope_df
 from indexspan.numerics.arrays import Floats
 from indexspan.present.panels import Chart, Intervals, Line, Panel
 

@@ -170,7 +170,7 @@ def pose(data: ReductionData, *, heteroscedastic: bool) -> ReductionProblem:
     testing = testing_frame(regression.within(frame).partial(adjusted), singular=len(exact) > 0)
     dropped = np.array(sorted(set(range(required)) - set(used)), dtype=np.int64)
     problem = ReductionProblem(data, candidates, mean, missing, used, adjusted, frame, testing, dropped, tied, exact)
-    if data.n_seen is not None and problem.effective.size < regression.size:
+    if data.n_seen is not None:
         problem = replace(problem, testing=testing_frame(problem.effective, singular=len(exact) > 0))
     if required == candidates.n_terms:
         return problem

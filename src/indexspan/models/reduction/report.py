@@ -57,7 +57,7 @@ def summarise(questions: Questions, slope_errors: Callable[[], Floats], in_full:
     if in_full or (d and fit.coefficients.size <= _MOST_COEFFICIENTS):
         shown.append(_without_repeats(tables.coefficient_table(fit, schema, slope_errors()), fit))
     elif d:
-        shown.append(tables.term_table(fit, schema))
+        shown.append(tables.term_table(questions))
     reading = [*findings.reading(), *_read_dimension(fit, schema), *_read_basis(fit, terms), *_read_inference(fit)]
     warnings = list(cautions(fit, schema))
     if fit.structures:

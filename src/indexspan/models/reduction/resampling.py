@@ -49,7 +49,7 @@ def design_effect(fit: Reduction, rows: TrainingRows) -> float:
         raise InputError(f"{n_clusters} clusters are too few; at least {_LEAST_CLUSTERS} are needed")
     terms = rows.terms @ whole.whitener[len(fit.adjusted) :].T
     errors = fit.into_frame(rows.errors(fit)) @ _error_whitener(whole)
-    errors /= rows.weights.sum() * np.sqrt(np.average(errors**2, axis=0, weights=rows.weights).sum())
+    errors /= rows.weights.sum() * np.sqrt(np.average(errors**2, axis=0, weights=rows.weights).sum() + 1e-300)
     by_term = sum(score.T @ score for score in (rows.unit_sums(error) @ terms for error in errors.T))
     by_response = sum(score.T @ score for score in (rows.unit_sums(term) @ errors for term in terms.T))
     # A cluster's effect often lies in one combination of the responses. Chance spreads their eigenvalues this far too.

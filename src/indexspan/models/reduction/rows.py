@@ -8,6 +8,7 @@ from scipy import sparse
 
 from indexspan.inputs.sample import Sample
 from indexspan.models.reduction.basis import Features
+from indexspan.models.reduction.heteroscedasticity import without_rounding
 from indexspan.models.reduction.missing import Mask, complete_errors, distinct_patterns
 from indexspan.models.reduction.result import Reduction
 from indexspan.models.reduction.subsample import Subsample
@@ -49,7 +50,7 @@ class TrainingRows:
     def errors(self, fit: Reduction) -> Floats:
         """Least squares' residuals (n, r), with their conditional means where they are missing."""
         errors = self.y - self.terms @ fit.out_of_frame(fit.least_squares.slopes)
-        return completed(errors, fit, fit.least_squares.residual)
+        return without_rounding(completed(errors, fit, fit.least_squares.residual), self.y)
 
     def unit_sums(self, regressor: Floats) -> sparse.csr_array:
         """The matrix that gives each unit's score, the sum of a column times the weighted `regressor` (n,)."""

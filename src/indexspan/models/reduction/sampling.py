@@ -59,6 +59,12 @@ def classical_variances(fit: Reduction) -> Floats:
     return np.outer((whole.whitener**2).sum(axis=0), variances) / whole.residual_df
 
 
+def slope_df(fit: Reduction) -> Floats:
+    """The coefficients' degrees of freedom (q, r), with 0 for one that has no interval."""
+    df = round(fit.size) - 1.0 - len(fit.term_mean) if fit.sampling.df is None else fit.sampling.df
+    return np.broadcast_to(df, fit.coefficients.shape)
+
+
 def _ratio(variances: Floats, classical: Floats) -> Floats:
     return np.divide(variances, classical, out=np.ones_like(classical), where=classical > 0)
 

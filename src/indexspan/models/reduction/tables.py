@@ -9,11 +9,10 @@ from scipy import special
 
 from indexspan.inference.estimates import Estimates, HypothesisTest
 from indexspan.inputs.sample import Schema
-from indexspan.models.reduction.contrasts import Contrasts
+from indexspan.models.reduction.contrasts import Contrasts, Questions
 from indexspan.models.reduction.dimension import DimensionTests
 from indexspan.models.reduction.result import Reduction
-from indexspan.models.reduction.uncertainty import slope_df
-from indexspan.models.reduction.wald import wald_test
+from indexspan.models.reduction.sampling import slope_df
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.subspaces import quadratic_forms
 from indexspan.present.summary import Column, Table
@@ -77,10 +76,13 @@ def loading_table(fit: Reduction, schema: Schema, in_full: bool) -> Table:
     return Table("loadings", title, "response", [schema.responses[j] for j in rows], columns)
 
 
-def term_table(fit: Reduction, schema: Schema) -> Table:
+def term_table(questions: Questions) -> Table:
     """The scores' standardised slopes, and a test that each term moves no response."""
-    weights, names = fit.weights[:_MOST_COMPONENTS], fit.basis.names(schema.predictors)
-    p_values = np.array([wald_test(fit, row[None], "").p_value for row in np.eye(len(names))])
+    fit, names, weights = questions.fit, questions.terms, questions.fit.weights[:_MOST_COMPONENTS]
+    p_values = np.array([questions.wald_tests.test(row[None]).p_value for row in np.eye(len(names))])
+    if fit.sampling.widening is not None:
+        # Bonferroni's rule, for the terms that were chosen as the best of many.
+        p_values = np.minimum(p_values * np.where(fit.basis.kept < len(fit.basis.linear), 1, fit.n_offered), 1)
     score_scales = np.sqrt(quadratic_forms(fit.into_frame(weights), fit.response_covariance))
     slopes = weights @ fit.coefficients.T * np.sqrt(np.diag(fit.term_covariance)) / score_scales[:, None]
     rows = _least(p_values)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from indexspan.errors import require_number
 from indexspan.inference.estimates import HypothesisTest
@@ -15,7 +15,7 @@ from indexspan.models.reduction.fit import estimate_span, model_covariance
 from indexspan.models.reduction.information import error_df, sandwich
 from indexspan.models.reduction.regression import Regression
 from indexspan.models.reduction.result import Reduction
-from indexspan.models.reduction.sampling import classical_variances
+from indexspan.models.reduction.sampling import classical_variances, slope_df
 from indexspan.models.reduction.unstructured import free_candidates
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.subspaces import quadratic_forms
@@ -49,30 +49,26 @@ def slope_errors(fit: Reduction, seed: int) -> Floats:
     return np.sqrt(np.maximum([own, plain], 0)) * (1 if sampling.widening is None else sampling.widening)
 
 
-def slope_df(fit: Reduction) -> Floats:
-    """The coefficients' degrees of freedom (q, r), with 0 for one that has no interval."""
-    df = round(fit.size) - 1.0 - len(fit.term_mean) if fit.sampling.df is None else fit.sampling.df
-    return np.broadcast_to(df, fit.coefficients.shape)
-
-
-def contrast_errors(fit: Reduction, terms: Floats, responses: Floats, seed: int) -> tuple[Floats, Floats]:
+def contrast_errors(fit: Reduction, terms: Floats, responses: sparse.csr_array, seed: int) -> tuple[Floats, Floats]:
     """The standard errors and degrees of freedom (a, c) of `terms` (a, q) @ `estimates` @ `responses`.T (r, c)."""
-    whole, sampling, within = fit.least_squares, fit.sampling, fit.into_frame(responses)
+    whole, sampling = fit.least_squares, fit.sampling
+    within = responses.toarray() if fit.frame is None else responses @ fit.frame
     grid = _Grid(terms @ whole.whitener.T, within)
     # Rounding leaves specks on the terms that a contrast does not involve.
     sizes = np.abs(terms) * np.linalg.norm(whole.whitener, axis=0)
-    involved = sizes > 1e-7 * sizes.max(axis=1, keepdims=True), responses != 0
+    involved = sizes > 1e-7 * sizes.max(axis=1, keepdims=True)
 
     def most(values: Floats | None) -> Floats:
         """The largest among the coefficients that each combination involves."""
         cells = np.broadcast_to(1.0 if values is None else values, fit.coefficients.shape)
-        by_term = np.array([cells[used].max(axis=0, initial=-np.inf) for used in involved[0]])
-        return np.array([by_term[:, used].max(axis=1) for used in involved[1]]).T
+        by_term = np.array([cells[used].max(axis=0, initial=-np.inf) for used in involved])
+        return np.maximum.reduceat(by_term[:, responses.indices], responses.indptr[:-1], axis=1)
 
     if sampling.covariance is not None:
-        variances = np.diag(sandwich(sampling.covariance, terms, within)).reshape(len(terms), -1)
+        blocks = (sandwich(sampling.covariance, row[None], np.eye(whole.n_responses)) for row in terms)
+        variances = np.array([quadratic_forms(within, block) for block in blocks])
     else:
-        clustered = np.where((involved[1].sum(axis=1) > 1) | (sampling.df is None), fit.design_effect, 0)
+        clustered = np.where((np.diff(responses.indptr) > 1) | (sampling.df is None), fit.design_effect, 0)
         variances = grid.classical(whole) / whole.residual_df * np.maximum(most(sampling.inflation), clustered)
     errors = np.sqrt(np.maximum(variances * _gain(fit, grid, seed), 0)) * np.maximum(most(sampling.widening), 1)
     return errors, -most(-slope_df(fit))

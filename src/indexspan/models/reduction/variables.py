@@ -1,7 +1,8 @@
 """The user's variables among a fit's terms: what a test of one restricts, and what a change in one moves."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Integral, Real
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from indexspan.errors import InputError, quote_names
-from indexspan.inputs.design import Design
-from indexspan.inputs.expressions import variables_of
+from indexspan.inputs.design import Design, Factor
+from indexspan.inputs.expressions import Variable, variables_of
 from indexspan.inputs.names import suggest
 from indexspan.inputs.sample import Schema
 from indexspan.models.reduction.basis import Features
@@ -22,53 +23,86 @@ Key = frozenset[tuple[int, int]]
 
 
 @dataclass(frozen=True)
-class PredictorGroup:
-    """A variable or a factor: the `columns` of the predictors that depend on it, and its `levels` if it has any.
+class ColumnMeans:
+    """The predictors' `means` (p,), their positions by key, and the number of levels of each categorical factor."""
 
-    Where it can be set, `settings` (j, p) are the predictors' means with it at each level, or at 0 and 1.
+    means: Floats
+    positions: Mapping[Key, int]
+    widths: Mapping[int, int]
+
+    def of(self, key: Key) -> float:
+        """The mean of a product, which may follow from those of others if it is no column itself; else NaN."""
+        if not key or key in self.positions:
+            return self.means[self.positions[key]] if key else 1.0
+        for factor, width in self.widths.items():
+            rest = key - {(factor, 0)}
+            levels = [rest | {(factor, level)} for level in range(width)]
+            if rest != key:
+                return self.of(rest) - sum(map(self.of, levels[1:]))
+            if all(level in self.positions for level in levels):
+                return sum(map(self.of, levels))
+        return np.nan
+
+
+@dataclass(frozen=True)
+class PredictorGroup:
+    """A variable: the `columns` of the predictors that depend on it, and its `levels` if it has any.
+
+    Each column is the variable, or the dummy of the level at its entry in `parts`, times something whose mean is in
+    `others`. Both are None where the variable enters in another way. `center` (p,) holds the predictors' means.
     """
 
     name: str
     columns: list[int]
+    center: Floats
     levels: tuple[Any, ...] = ()
-    settings: Floats | None = None
+    parts: Ints | None = None
+    others: Floats | None = None
+
+    @property
+    def can_be_set(self) -> bool:
+        return self.others is not None and not np.isnan(self.others).any()
 
     def at(self, value: Any) -> Floats:
-        """The predictors (p,) with this one at `value`, and the others at their means."""
-        if self.settings is None:
+        """The predictors (p,) with this variable at `value`, and the others at their means."""
+        if self.others is None or not self.can_be_set:
             raise InputError(
                 f"{self.name!r} enters through a transformation, or a product without its main effects; "
                 "give the contrast as a dict of weights on the terms"
             )
-        if not self.levels:
-            if isinstance(value, bool) or not isinstance(value, Real) or not np.isfinite(float(value)):
-                raise InputError(f"{self.name!r} is numeric, so it cannot be {value!r}")
-            return self.settings[0] + float(value) * (self.settings[1] - self.settings[0])
-        for level, setting in zip(self.levels, self.settings, strict=True):
-            if value == level or str(value) == str(level):
-                return setting
-        raise InputError(f"{self.name!r} has no level {value!r}; it has {quote_names(self.levels)}")
+        if self.levels:
+            found = [k for k, level in enumerate(self.levels) if value == level or str(value) == str(level)]
+            if not found:
+                raise InputError(f"{self.name!r} has no level {value!r}; it has {quote_names(self.levels)}")
+            value = self.levels[found[0]] if self.parts is None else self.parts == found[0]
+        elif isinstance(value, bool) or not isinstance(value, Real) or not np.isfinite(float(value)):
+            raise InputError(f"{self.name!r} is numeric, so it cannot be {value!r}")
+        x = self.center.copy()
+        x[self.columns] = value * self.others
+        return x
 
 
 def groups_of(fit: Reduction, schema: Schema) -> dict[str, PredictorGroup]:
     """By name: each variable of a formula or a frame, or each column of an array."""
     design, center, is_dummy = schema.design, fit.basis.center, fit.basis.is_dummy
-    if design is None:
-        keys, names = [frozenset({(j, 0)}) for j in range(len(center))], schema.predictors
-        return {name: _numeric(name, [j], _Means(keys, center, {}), j, is_dummy) for j, name in enumerate(names)}
-    keys, factors = _keys(design), design.factors
-    means = _Means(keys, center, {f: factor.width for f, factor in enumerate(factors) if factor.categorical})
-    groups = {}
-    for name in design.variables:
-        users = [f for f, factor in enumerate(factors) if name in variables_of(factor.expression)]
-        columns = [j for j, key in enumerate(keys) if any(f in users for f, _ in key)]
-        factor, group = factors[users[0]], PredictorGroup(name, columns)
-        if len(users) == 1 and factor.categorical:
-            label = name if factor.variable else factor.name
-            settings = means.settings(users[0], np.eye(factor.width))
-            group = PredictorGroup(label, columns, factor.levels, settings)
-        elif len(users) == 1 and factor.variable:
-            group = _numeric(name, columns, means, users[0], is_dummy)
+    factors = design.factors if design else tuple(Factor(name, Variable(name)) for name in schema.predictors)
+    keys = _keys(design) if design else [frozenset({(j, 0)}) for j in range(len(center))]
+    widths = {f: factor.width for f, factor in enumerate(factors) if factor.categorical}
+    means = ColumnMeans(center, {key: j for j, key in enumerate(keys)}, widths)
+    uses, groups = defaultdict(list), {}
+    for j, key in enumerate(keys):
+        for f, part in sorted(key):
+            for name in dict.fromkeys(variables_of(factors[f].expression)):
+                uses[name].append((j, f, part))
+    for name, found in uses.items():
+        columns, users, parts = np.array(found).T
+        factor, group = factors[users[0]], PredictorGroup(name, np.unique(columns).tolist(), center)
+        if (users == users[0]).all() and (factor.categorical or factor.variable):
+            group = replace(group, others=np.array([means.of(keys[j] - {(f, part)}) for j, f, part in found]))
+            if factor.categorical:
+                group = replace(group, name=factor.variable or factor.name, levels=factor.levels, parts=parts)
+            elif alone := [int(np.floor(center[j])) for j in columns if len(keys[j]) == 1 and is_dummy[j]]:
+                group = replace(group, levels=(alone[0], alone[0] + 1))
         groups[name] = group
     return groups
 
@@ -122,43 +156,6 @@ def response_positions(responses: Any, schema: Schema) -> Ints:
         else:
             raise InputError(f"{item!r} is not a response or an occasion; {suggest(str(item), known)}")
     return np.array(positions, dtype=np.int64)
-
-
-@dataclass(frozen=True)
-class _Means:
-    """The `means` of the columns with these `keys`. `widths` gives the number of levels of each categorical factor."""
-
-    keys: list[Key]
-    means: Floats
-    widths: Mapping[int, int]
-
-    def settings(self, factor: int, values: Floats) -> Floats | None:
-        """The means (j, p) with the factor's columns set to each row of `values`, and the other factors as they are."""
-        settings = np.tile(self.means, (len(values), 1))
-        for j, key in enumerate(self.keys):
-            for own in (part for part in key if part[0] == factor):
-                settings[:, j] = values[:, own[1]] * self._of(key - {own})
-        return None if np.isnan(settings).any() else settings
-
-    def _of(self, key: Key) -> float:
-        """The mean of a product, which follows from those of others if it is no column itself."""
-        if not key or key in self.keys:
-            return self.means[self.keys.index(key)] if key else 1.0
-        for factor, width in self.widths.items():
-            rest = key - {(factor, 0)}
-            levels = [rest | {(factor, level)} for level in range(width)]
-            if rest != key:
-                return self._of(rest) - sum(map(self._of, levels[1:]))
-            if all(level in self.keys for level in levels):
-                return sum(map(self._of, levels))
-        return np.nan
-
-
-def _numeric(name: str, columns: list[int], means: _Means, factor: int, is_dummy: np.ndarray) -> PredictorGroup:
-    own = [j for j in columns if len(means.keys[j]) == 1 and is_dummy[j]]
-    low = int(np.floor(means.means[own[0]])) if own else 0
-    settings = means.settings(factor, np.array([[low], [low + 1.0]]))
-    return PredictorGroup(name, columns, (low, low + 1) if own else (), settings)
 
 
 def _keys(design: Design) -> list[Key]:

@@ -1,6 +1,6 @@
 """Tests across all the responses, and what the choice of a term does to its intervals."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -8,11 +8,11 @@ from scipy import special
 from indexspan.inference.estimates import HypothesisTest
 from indexspan.inference.wald import independent_restrictions
 from indexspan.models.reduction.dimension import testing_frame
-from indexspan.models.reduction.information import error_df, sandwich
+from indexspan.models.reduction.information import error_df, most_loss, sandwich
 from indexspan.models.reduction.problem import LEVEL_FOR_SCORES
 from indexspan.models.reduction.regression import floored_residual, inverse_root
 from indexspan.models.reduction.result import Reduction
-from indexspan.models.reduction.sampling import classical_variances
+from indexspan.models.reduction.sampling import classical_variances, slope_df
 from indexspan.numerics.arrays import Floats, Ints
 
 _LEAST_SINGULAR_VALUE = 1e-9
@@ -20,56 +20,70 @@ _MOST_OWN_SHARE = 0.5
 _Z = 1.959963984540054
 
 
-def wald_test(
-    fit: Reduction, restrictions: Floats, null: str, values: Floats | float = 0.0, responses: Ints | None = None
-) -> HypothesisTest:
-    """Test `restrictions` (h, q) @ slopes = `values` (h,) for all the `responses`, without the reduction.
+@dataclass(frozen=True)
+class WaldTests:
+    """Tests of a fit's unreduced slopes on all the `chosen` responses at once.
 
-    The statistic is the Lawley–Hotelling trace. Where the sandwich is in use, Rao and Scott's second-order correction
-    brings it in, since that needs no inverse of a matrix that few units would leave singular.
+    `combinations` (j, r) of them are tested, in which least squares' slopes have uncorrelated errors of unit variance
+    on whitened terms. Their covariance has `error_df` degrees of freedom.
     """
-    whole, sampling = fit.least_squares, fit.sampling
-    chosen = slice(None) if responses is None else responses
-    df = np.broadcast_to(whole.residual_df if sampling.df is None else sampling.df, fit.coefficients.shape)[:, chosen]
-    supported = ~np.any(restrictions[:, ~np.any(df, axis=1)], axis=1)
-    if not supported.any():
-        return HypothesisTest(null, reason="it rests on one or two rows or clusters")
-    null += ", less those that rest on one or two rows or clusters" * (not supported.all())
-    restrictions, values = restrictions[supported], np.broadcast_to(values, len(supported))[supported]
-    involved = restrictions.any(axis=0)
-    rows, values = independent_restrictions(restrictions, values, np.linalg.norm(whole.whitener, axis=0))
-    nu = error_df(fit.size, whole.n_terms, fit.shares_seen[chosen])
-    axes = _tested_responses(fit, responses, nu)
-    if not rows.size or not axes.size:
-        return HypothesisTest(null, reason="it restricts no coefficient that the fit has")
-    terms = inverse_root(rows @ whole.whitener.T @ whole.whitener @ rows.T)
-    tested, rows = whole.within(fit.into_frame(axes.T).T), terms @ rows
-    gaps = rows @ tested.slopes - np.outer(terms @ values, axes.sum(axis=0))
-    root = inverse_root(floored_residual(tested.residual, tested.total) / whole.residual_df)
-    gaps, combinations, (h, j) = (gaps @ root.T).ravel(), fit.into_frame(root @ axes.T), gaps.shape
-    if sampling.covariance is None:
-        inflation = 1.0 if sampling.inflation is None else sampling.inflation[involved][:, chosen].mean(axis=1).max()
-        effect = max(inflation, fit.design_effect, float(np.mean(1 / fit.shares_seen[chosen])))
-        statistic = nu * np.expm1(np.log1p(gaps @ gaps / nu) / effect)
-        return HypothesisTest(null, float(statistic), h * j, _hotelling_tail(statistic, h, j, nu))
-    if sampling.model_covariance is not None:
-        model = sandwich(sampling.model_covariance, rows, combinations)
-        root = inverse_root(model + 1e-6 * np.eye(h * j))
-    else:
+
+    fit: Reduction
+    chosen: Ints | slice
+    combinations: Floats
+    error_df: float
+
+    @classmethod
+    def of(cls, fit: Reduction, responses: Ints | None = None) -> "WaldTests":
+        whole, chosen = fit.least_squares, slice(None) if responses is None else responses
+        df = error_df(fit.size, whole.n_terms, fit.shares_seen[chosen])
+        axes = _tested_responses(fit, responses, df).T
+        tested = whole.within(fit.into_frame(axes).T)
+        root = inverse_root(floored_residual(tested.residual, tested.total) / whole.residual_df)
+        return cls(fit, chosen, root @ axes, df)
+
+    def test(self, restrictions: Floats, null: str = "", values: Floats | float = 0.0) -> HypothesisTest:
+        """Test `restrictions` (h, q) @ slopes = `values` (h,), by the Lawley–Hotelling trace."""
+        fit, whole, sampling, nu = self.fit, self.fit.least_squares, self.fit.sampling, self.error_df
+        df = slope_df(fit)[:, self.chosen]
+        supported = ~np.any(restrictions[:, ~np.any(df, axis=1)], axis=1)
+        if not supported.any():
+            return HypothesisTest(null, reason="it rests on one or two rows or clusters")
+        null += ", less the terms that rest on one or two rows or clusters" * (not supported.all())
+        restrictions, values = restrictions[supported], np.broadcast_to(values, len(supported))[supported]
+        involved, within = restrictions.any(axis=0), fit.into_frame(self.combinations)
+        rows, values = independent_restrictions(restrictions, values, np.linalg.norm(whole.whitener, axis=0))
+        if not rows.size or not within.size:
+            return HypothesisTest(null, reason="it restricts no coefficient that the fit has")
+        loads = rows @ whole.whitener.T
+        terms, h, j = inverse_root(loads @ loads.T), len(rows), len(within)
+        gaps = (terms @ (loads @ whole.effects @ within.T - np.outer(values, self.combinations.sum(axis=1)))).ravel()
+        if sampling.covariance is None:
+            inflation = 1.0 if sampling.inflation is None else sampling.inflation[involved][:, self.chosen].mean(axis=1)
+            effect = max(np.max(inflation), fit.design_effect, np.mean(1 / fit.shares_seen[self.chosen]))
+            statistic = float(nu * np.expm1(np.log1p(gaps @ gaps / nu) / effect))
+            return HypothesisTest(null, statistic, h * j, _hotelling_tail(statistic, h, j, nu))
         root = np.eye(h * j)
-    statistic = float(np.sum((root @ gaps) ** 2))
-    if sampling.robust_covariance is None:
-        return HypothesisTest(null, statistic, h * j, _hotelling_tail(statistic, h, j, nu))
-    effects = np.maximum(
-        np.linalg.eigvalsh(root @ sandwich(sampling.robust_covariance, rows, combinations) @ root.T), 1e-9
-    )
-    rank, effect = effects.sum() ** 2 / (effects @ effects), effects.mean()
-    if fit.design_effect == 1 and fit.size == fit.n_rows:
-        # Noisy rows are part of the covariance that measures them, and so look smaller than a new one would.
-        own = np.clip((j - 1) * (effects @ effects / effects.sum() - 1) / nu, 0, _MOST_OWN_SHARE)
-        effect /= 1 - own
-    units, statistic = float(df[involved][df[involved] > 0].min()), statistic / effect
-    return HypothesisTest(null, statistic, h * j, _hotelling_tail(statistic, h, j, nu, rank, units))
+        if sampling.model_covariance is not None:
+            root = inverse_root(sandwich(sampling.model_covariance, terms @ rows, within) + 1e-6 * root)
+        statistic = float(np.sum((root @ gaps) ** 2))
+        if sampling.robust_covariance is None:
+            return HypothesisTest(null, statistic, h * j, _hotelling_tail(statistic, h, j, nu))
+        effect, rank = self._rao_scott(root @ sandwich(sampling.robust_covariance, terms @ rows, within) @ root.T)
+        units, statistic = float(df[involved][df[involved] > 0].min()), statistic / effect
+        return HypothesisTest(null, statistic, h * j, _hotelling_tail(statistic, h, j, nu, rank, units))
+
+    def _rao_scott(self, design_effects: Floats) -> tuple[float, float]:
+        """The statistic's divisor and effective degrees of freedom, by Rao and Scott's second-order correction.
+
+        It needs no inverse of the sandwich, which few units would leave singular.
+        """
+        effects, own = np.maximum(np.linalg.eigvalsh(design_effects), 1e-9), 0.0
+        total, squares = float(effects.sum()), float(effects @ effects)
+        if self.fit.design_effect == 1 and self.fit.size == self.fit.n_rows:
+            # Noisy rows are part of the covariance that measures them, and so look smaller than a new one would.
+            own = min(max((len(self.combinations) - 1) * (squares / total - 1) / self.error_df, 0), _MOST_OWN_SHARE)
+        return total / len(effects) / (1 - own), total**2 / squares
 
 
 def selection_widening(fit: Reduction) -> Floats | None:
@@ -83,8 +97,9 @@ def selection_widening(fit: Reduction) -> Floats | None:
         return None
     variances = classical_variances(fit) * (1 if fit.sampling.inflation is None else fit.sampling.inflation)
     slopes, widening = fit.out_of_frame(fit.least_squares.slopes), np.ones_like(variances)
-    for term in chosen:
-        test = wald_test(fit, np.eye(len(slopes))[[term]], "")
+    tests = WaldTests.of(fit)
+    for term in chosen.tolist():
+        test = tests.test(np.eye(1, len(slopes), term))
         z = np.abs(slopes[term]) / np.sqrt(variances[term] + 1e-300)
         threshold, found = special.chdtri(test.df, [LEVEL_FOR_SCORES / fit.n_offered, max(test.p_value, 1e-300)])
         if np.isfinite(found):
@@ -106,6 +121,7 @@ def _lower_limit(z: Floats, gap: Floats) -> Floats:
 def _tested_responses(fit: Reduction, responses: Ints | None, df: float) -> Floats:
     """Orthonormal combinations (r, j) of the `responses`: all that vary, or as many as the rows can test."""
     whole = replace(fit.least_squares, size=df + 1 + fit.least_squares.n_terms)
+    whole = replace(whole, design_effect=fit.design_effect * most_loss(fit.shares_seen))
     if responses is None:
         return fit.out_of_frame(testing_frame(whole, fit.singular).T).T
     picked = np.zeros((len(responses), fit.n_responses))

@@ -7,11 +7,12 @@ import numpy as np
 from indexspan.inputs.sample import Sample
 from indexspan.models.reduction.subsample import Subsample, tickets_of
 from indexspan.numerics.arrays import Floats, Ints
-from indexspan.numerics.fences import Fences
+from indexspan.numerics.fences import WIDTH, Fences
 
 _FENCE_ROWS = 2000
 # A wild value is this many times as far out as any that is not. The tail of a skewed variable has no such gap.
 _GAP = 3
+_NORMAL_TAIL = 2.9
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ def screen(sample: Sample, subsample: Subsample, trim: bool) -> tuple[Sample, Su
     if wild[:, p:].any():
         tickets = tickets_of(x, y)
         others = subsample.take(~np.isin(subsample.tickets, tickets))
+        # Setting a real response aside would bias the mean, so a long tail moves its fence out.
+        wild[:, p:] &= distances[:, p:] > _tail_lengths(fences[1].distances(subsample.y[:_FENCE_ROWS]))
         wild[:, p:] &= _alone(y, distances, p) & ~left_out[:, None]
         wild[~left_out, p:] &= _unexplained(x[~left_out], y[~left_out], others, np.any(wild[:, p:], axis=0))
     rows, columns = np.nonzero(wild)
@@ -73,6 +76,12 @@ def _beyond_a_gap(distances: Floats) -> np.ndarray:
     ordered = np.sort(distances, axis=0)
     below = np.vstack([np.zeros(ordered.shape[1]), ordered[:-1]])
     return distances >= np.where((ordered > 1) & (ordered > _GAP * below), ordered, np.inf).min(axis=0)
+
+
+def _tail_lengths(distances: Floats) -> Floats:
+    """For each column of `distances`, the 95th percentile over the median, where a normal variable has 1."""
+    medians = np.ma.median(np.ma.masked_equal(distances, 0), axis=0).filled(np.inf)
+    return 1 / (WIDTH * medians * _NORMAL_TAIL)
 
 
 def _unheeded(x: Floats, y: Floats, distances: Floats) -> np.ndarray:
