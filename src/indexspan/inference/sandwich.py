@@ -45,7 +45,7 @@ class Sandwich:
     def sums(self, scores: Scores, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
         """A block's share of the parameters' covariance, and of the `effective_units` of `contrasts` (q, k)."""
         whitened, corrected, beside = self._errors(scores)
-        shares = _variance_shares(whitened @ (self.root.T @ contrasts), scores)
+        shares = variance_shares(whitened @ (self.root.T @ contrasts), scores)
         return self.root @ _meat(whitened, corrected, beside, scores.clusters) @ self.root.T, *shares
 
     def contrast_sums(self, scores: Scores, contrasts: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
@@ -54,7 +54,12 @@ class Sandwich:
         levers = whitened @ (self.root.T @ contrasts)
         influence = levers * corrected[:, None] + own
         units = influence if scores.clusters is None else sum_by(scores.clusters, influence)
-        return units.T @ units + (levers.T * beside) @ levers, *_variance_shares(levers, scores)
+        return units.T @ units + (levers.T * beside) @ levers, *variance_shares(levers, scores)
+
+    def corrected(self, scores: Scores) -> Floats:
+        """The scores with their corrections built in, for an estimator that has levers of its own."""
+        _, corrected, beside = self._errors(scores)
+        return corrected if scores.clusters is not None else np.copysign(np.sqrt(corrected**2 + beside), corrected)
 
     def _errors(self, scores: Scores) -> tuple[Floats, Floats, Floats]:
         """The design times the root, and for each row its corrected score and the variance that it has beside."""
@@ -86,7 +91,7 @@ def _meat(whitened: Floats, corrected: Floats, beside: Floats, clusters: Ints | 
     return units.T @ units + (whitened.T * beside) @ whitened
 
 
-def _variance_shares(levers: Floats, scores: Scores) -> tuple[Floats, Floats]:
+def variance_shares(levers: Floats, scores: Scores) -> tuple[Floats, Floats]:
     """The sums of the units' expected shares of each variance, and of their squares."""
     shares = levers * levers * scores.expected[:, None]
     shares = shares if scores.clusters is None else sum_by(scores.clusters, shares)
