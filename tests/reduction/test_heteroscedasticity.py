@@ -20,7 +20,7 @@ def fit(data, **options):
 
 @pytest.mark.parametrize("n", [100, 1000])
 @pytest.mark.parametrize("spread", ["a noisy group", "one spread", "own spreads"])
-def test_unequal_errors_add_neither_dimensions_nor_terms(spread, n):
+def test_heteroscedastic_errors_add_neither_dimensions_nor_terms(spread, n):
     models = [fit(draw(n, spread, seed)) for seed in range(40)]
     assert np.mean([model.n_components_ == 1 for model in models]) >= 0.85
     assert np.mean([len(model.terms_) == 5 for model in models]) >= 0.85
@@ -30,7 +30,7 @@ def test_a_real_product_is_still_found():
     assert "x0 × x1" in fit(draw(300, "one spread", curve=1.0)).terms_
 
 
-def test_a_steep_curve_is_not_taken_for_unequal_errors():
+def test_a_steep_curve_is_not_taken_for_heteroscedasticity():
     models = [fit(yoo2021("M3", sigma_x=3, random_state=seed)) for seed in range(20)]
     assert np.mean([model.n_components_ == 2 for model in models]) >= 0.85
 

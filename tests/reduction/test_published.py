@@ -88,7 +88,7 @@ def test_a_tie_between_different_spans_goes_to_upfrr():
     first, second, referee = (
         Span.orthogonal(np.eye(3)[:, [j]], name) for j, name in enumerate(["prr", "pfrr", "upfrr"])
     )
-    assert published.Selection(first, second, referee, 0.5, 0.5).psrr is referee
+    assert published.PrincipalSelection(first, second, referee, 0.5, 0.5).psrr is referee
 
 
 def test_pfrr_ignores_row_order_with_fewer_terms_than_responses():

@@ -37,7 +37,7 @@ def fit_error_spread(
 ) -> ErrorSpread | None:
     """The gamma regression of the size of each column of `errors` (n, c), shrunk by what chance would explain.
 
-    None unless some column is clearly uneven.
+    None unless some column is clearly heteroscedastic.
     """
     w = np.ones(len(z)) if weights is None else weights / weights.mean()
     features, sizes = _features(z, directions), np.abs(errors)

@@ -29,7 +29,7 @@ def _no_rows() -> Floats:
 
 
 @dataclass(frozen=True)
-class Basis:
+class TermBasis:
     """Terms built from p predictors, in the order described here, of which those at `kept` are in use.
 
     `linear` columns are centred, and each row of `pairs` (m, 2) is a product of two centred columns. The rest are
@@ -91,19 +91,19 @@ class Basis:
         share = self.center - np.floor(self.center)
         return np.isclose(self.scale**2, share * (1 - share), rtol=1e-7, atol=0)
 
-    def keeping(self, terms: Ints) -> "Basis":
+    def keeping(self, terms: Ints) -> "TermBasis":
         return replace(self, kept=self.kept[terms])
 
 
 @dataclass(frozen=True)
-class Terms:
+class TermMoments:
     """A basis, and the moments of its terms followed by the responses.
 
     The last terms are optional, one for each entry of `caution`, by which its evidence is to be divided. Where
     responses are missing, `patterns` stand in for their part of the moments.
     """
 
-    basis: Basis
+    basis: TermBasis
     moments: Moments
     caution: Floats = field(default_factory=lambda: np.empty(0))
     patterns: Patterns | None = None
@@ -153,7 +153,7 @@ class Polynomials:
             patterns = Patterns.merge(*(it.patterns or Patterns.of_moments(it.moments, r) for it in (self, other)))
         return replace(self, moments=self.moments.merge(other.moments), bounds=bounds, patterns=patterns)
 
-    def terms(self, kinds: frozenset[str], plain: Mask) -> Terms:
+    def terms(self, kinds: frozenset[str], plain: Mask) -> TermMoments:
         """The basis of the polynomial `kinds`, in which the `plain` columns stay linear."""
         p = len(self.origin)
         basis, products = polynomial_basis(self.moments, self.bounds, self.pairs, kinds, plain)
@@ -165,10 +165,10 @@ class Polynomials:
             self._centre_products(rows)
             patterns = self.patterns.with_terms(rows[columns].T)
         if "auto" not in kinds:
-            return Terms(basis, moments, patterns=patterns)
+            return TermMoments(basis, moments, patterns=patterns)
         # A square or product of a heavy-tailed predictor rests on a few rows, whose errors are often the largest too.
         kurtosis = 1 + np.diag(centred.covariance)[p : 2 * p] / basis.scale**4
-        return Terms(basis, moments, np.maximum(kurtosis / _USUAL_KURTOSIS, 1)[basis.pairs].max(axis=1), patterns)
+        return TermMoments(basis, moments, np.maximum(kurtosis / _USUAL_KURTOSIS, 1)[basis.pairs].max(axis=1), patterns)
 
     def _centred(self) -> Moments:
         """The moments with x, and the factors of each product, measured from the mean of x."""
@@ -212,7 +212,7 @@ def summarise_rows(
 
 def polynomial_basis(
     moments: Moments, bounds: Floats | None, pairs: Ints, kinds: frozenset[str], plain: Mask
-) -> tuple[Basis, Ints]:
+) -> tuple[TermBasis, Ints]:
     """The linear terms and products of the predictors that come first in `moments`, and which `pairs` those are.
 
     A two-valued column has no shape to find, so it enters as it is, though it may interact.
@@ -228,7 +228,7 @@ def polynomial_basis(
     if bounds is not None:
         steps = np.floor(np.abs(bounds - center) / (_BOUND_STEP * scale) + 1e-6) + 1
         bounds = center + _BOUND_STEP * scale * steps * [[-1], [1]]
-    basis = Basis(
+    basis = TermBasis(
         center=center,
         scale=scale,
         linear=linear,

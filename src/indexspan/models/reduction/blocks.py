@@ -15,8 +15,8 @@ from indexspan.numerics.arrays import Floats
 # The log prior odds of spherical blocks, set by simulation. Any covariance has some blocks, its eigenvectors, and a
 # weak signal may lie near them by chance, so the odds fall as either block departs from a sphere.
 _SPHERICAL_ODDS = 5.0
-_UNEVEN_WITHIN = 3.0
-_UNEVEN_ACROSS = 2.0
+_ASPHERICAL_WITHIN = 3.0
+_ASPHERICAL_ACROSS = 2.0
 _STEPS = 30
 
 
@@ -63,8 +63,8 @@ def block_candidates(regression: Regression, start: Floats) -> CandidateModels:
     bases, within, across = peaks.charts.spans, Spectrum.of_eigenvalues(peaks.within, n), peaks.across
     volumes = np.linalg.slogdet(peaks.tilts * _prior_information(regression))[1].sum(axis=1) / 2
     log_odds = tempered(across.evidence + within.evidence + volumes, regression, within.values)
-    log_odds += _SPHERICAL_ODDS - _UNEVEN_WITHIN * np.minimum(within.log_range, 1)
-    log_odds -= _UNEVEN_ACROSS * np.minimum(across.log_range, 1)
+    log_odds += _SPHERICAL_ODDS - _ASPHERICAL_WITHIN * np.minimum(within.log_range, 1)
+    log_odds -= _ASPHERICAL_ACROSS * np.minimum(across.log_range, 1)
     risks = np.abs(np.einsum("mlii->m", peaks.tilts)) / n
     # Starts that reach the same maximum share its evidence.
     distances = np.abs(d - ((bases.mT[:, None] @ bases) ** 2).sum(axis=(2, 3)))

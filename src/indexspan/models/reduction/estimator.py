@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
 from indexspan.errors import InputError, require_number
 from indexspan.estimator import Estimator
 from indexspan.inference.estimates import HypothesisTest
+from indexspan.inputs.matrices import require_same_length
 from indexspan.inputs.responses import read_scores
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduction import report, resampling, tables, uncertainty
@@ -23,18 +23,19 @@ from indexspan.models.reduction.panels import reduction_panels
 from indexspan.models.reduction.result import Reduction
 from indexspan.models.reduction.rows import completed
 from indexspan.models.reduction.streaming import Collected, collect_delayed
-from indexspan.models.reduction.training import Training, train
+from indexspan.models.reduction.training import ReducerTraining, train
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.parallel import row_blocks
 from indexspan.present.panels import Panel
 from indexspan.present.summary import Summary
+from indexspan.scoring import RSquared
 
 _BLOCK_ROWS = 8192
 _RESAMPLES = 400
 _MOST_IN_A_REPORT = 100
 
 
-class ResponseReducer(RegressorMixin, Estimator[Reduction]):
+class ResponseReducer(RSquared, Estimator[Reduction]):
     """Reduce r responses to the few directions in which their mean depends on the predictors.
 
     In `fit`, y may hold NaN, weights are relative, `frequencies` count repeated rows, and `clusters` take effect in
@@ -100,7 +101,7 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
     _response_kind = "multiple"
     _takes_frequencies = True
     _takes_missing_responses = True
-    _training: Training | None = None
+    _training: ReducerTraining | None = None
     _collected: Collected | None = None
     _transformer: Any = None
 
@@ -216,11 +217,14 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
         margins = uncertainty.prediction_margins(fit, x, fit.centred_terms(x, features_of(self._transformer)), level)
         return self._mean(x)[..., None] + margins[..., None] * [-1, 1]
 
-    def impute_y(self, X: Any, y: Any) -> Floats:
-        """The responses (m, r), with each missing one replaced by its mean given X and the row's other responses."""
-        mean, y, fit = self._mean(self._read_x(X)), self._read_y(y), self.result_
-        if len(y) != len(mean):
-            raise InputError(f"X has {len(mean):,} rows, but y has {len(y):,}")
+    def impute_y(self, X: Any, y: Any = None) -> Floats:
+        """The responses (m, r), with each missing one replaced by its mean given X and the row's other responses.
+
+        After a fit to a formula, a frame that holds the responses too is enough for `X`.
+        """
+        X, y, _ = self._read_pairs(X, y)
+        mean, fit = self._mean(self._read_x(X)), self.result_
+        require_same_length(len(mean), len(y))
         return np.where(np.isnan(y), mean + completed(y - mean, fit, fit.error_covariance), y)
 
     def transform_y(self, y: Any) -> Floats:
@@ -314,7 +318,7 @@ class ResponseReducer(RegressorMixin, Estimator[Reduction]):
     def _estimate(self, sample: Sample) -> Reduction:
         return self._keep(train(sample, self._options()), None)
 
-    def _keep(self, training: Training | None, collected: Collected | None) -> Any:
+    def _keep(self, training: ReducerTraining | None, collected: Collected | None) -> Any:
         """Keep in memory what inference and further rows need, and return the fit."""
         self._training, self._collected = training, collected
         self._transformer = training and training.transformer

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from indexspan.errors import InputError
 from indexspan.inputs.sample import Sample
 from indexspan.models.reduction.basis import (
-    Basis,
     Features,
-    Terms,
+    TermBasis,
+    TermMoments,
     column_range,
     pairs_for,
     polynomial_basis,
@@ -30,7 +30,7 @@ _ROWS_FOR_GROUPS = 20_000
 _LEAST_IN_A_GROUP = 5
 
 
-def named_basis(sample: Sample, kinds: frozenset[str], plain: Mask, seed: int) -> Basis:
+def named_basis(sample: Sample, kinds: frozenset[str], plain: Mask, seed: int) -> TermBasis:
     basis = _polynomial_part(sample, kinds, plain)
     if not len(basis.smooth):
         return basis
@@ -45,7 +45,7 @@ def named_basis(sample: Sample, kinds: frozenset[str], plain: Mask, seed: int) -
     return replace(basis, kept=np.arange(len(basis.kept) + added))
 
 
-def transformer_basis(sample: Sample, transformer: Any, plain: Mask) -> tuple[Basis, Any]:
+def transformer_basis(sample: Sample, transformer: Any, plain: Mask) -> tuple[TermBasis, Any]:
     """The basis, and a copy of the transformer fitted to the standardised columns that are not `plain`."""
     if plain.all():
         raise InputError("linear and adjust leave no predictor for the transformer")
@@ -61,7 +61,7 @@ def features_of(transformer: Any) -> Features | None:
     return None if transformer is None else lambda standard: _transform(transformer, standard)
 
 
-def terms_of(sample: Sample, basis: Basis, custom: Features | None, n_jobs: int | None) -> Terms:
+def terms_of(sample: Sample, basis: TermBasis, custom: Features | None, n_jobs: int | None) -> TermMoments:
     def columns_at(rows: slice) -> list[Floats]:
         with np.errstate(over="ignore"):
             terms = basis.evaluate(sample.x[rows], custom)
@@ -72,10 +72,10 @@ def terms_of(sample: Sample, basis: Basis, custom: Features | None, n_jobs: int 
     # A user's transformer need not be safe on threads.
     threads = n_jobs if custom is None else 1
     moments, patterns = summarise_rows(columns_at, sample.y, sample.weights, sample.frequencies, threads)
-    return Terms(basis, moments, patterns=patterns)
+    return TermMoments(basis, moments, patterns=patterns)
 
 
-def _polynomial_part(sample: Sample, kinds: frozenset[str], plain: Mask) -> Basis:
+def _polynomial_part(sample: Sample, kinds: frozenset[str], plain: Mask) -> TermBasis:
     moments = moments_of(sample.x, weights=sample.weights, frequencies=sample.frequencies)
     return polynomial_basis(moments, column_range(sample.x), pairs_for(kinds, len(plain)), kinds, plain)[0]
 

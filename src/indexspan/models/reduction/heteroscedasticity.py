@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indexspan.models.reduction.basis import Basis, Features
+from indexspan.models.reduction.basis import Features, TermBasis
 from indexspan.models.reduction.subsample import Subsample
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.error_spread import ErrorSpread, fit_error_spread
@@ -15,7 +15,7 @@ _MOST_PREDICTORS = 100
 _MOST_LEVERAGE = 0.9
 _LEAST_COMPLETE = 10
 _ROUNDING = 1e-14
-# The squared rank correlation that skewed errors of unequal size can produce with no change in the mean.
+# The squared rank correlation that skewed, heteroscedastic errors can produce with no change in the mean.
 _ORDER_FROM_SKEW = 0.1
 
 
@@ -95,7 +95,7 @@ class SubsampleTerms:
     def of(
         cls,
         rows: Subsample,
-        basis: Basis,
+        basis: TermBasis,
         means: tuple[Floats, Floats],
         axes: Floats | None,
         custom: Features | None,

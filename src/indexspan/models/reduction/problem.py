@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from indexspan.errors import InputError, quote_names
-from indexspan.models.reduction.basis import Features, Terms
+from indexspan.models.reduction.basis import Features, TermMoments
 from indexspan.models.reduction.dimension import rank_tests, testing_frame
 from indexspan.models.reduction.heteroscedasticity import Residuals, SubsampleTerms
 from indexspan.models.reduction.information import Information, effective_regression
@@ -36,7 +36,7 @@ class ReductionData:
     `design_effect` is that of clusters. `custom` gives a transformer's features.
     """
 
-    terms: Terms
+    terms: TermMoments
     subsample: Subsample
     predictors: Sequence[str]
     responses: Sequence[str]

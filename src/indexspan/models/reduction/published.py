@@ -16,7 +16,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Selection:
+class PrincipalSelection:
     """PSRR's three candidates, and how closely PRR and PFRR each agree with UPFRR."""
 
     prr: Span
@@ -54,10 +54,10 @@ def yoo_cook(regression: Regression, dimension: int) -> Span:
     return _span_of_weights(regression, np.linalg.svd(kernel, full_matrices=False)[0][:, :dimension], "yoo-cook")
 
 
-def select(regression: Regression, dimension: int, correlation: str = "trace") -> Selection:
+def select(regression: Regression, dimension: int, correlation: str = "trace") -> PrincipalSelection:
     principal, fitted, referee = (method(regression, dimension) for method in (prr, pfrr, upfrr))
     closeness = [CORRELATIONS[correlation](span.components.T, referee.components.T) for span in (principal, fitted)]
-    return Selection(principal, fitted, referee, *closeness)
+    return PrincipalSelection(principal, fitted, referee, *closeness)
 
 
 def greedy_path(regression: Regression) -> Iterator[tuple[Floats, float]]:

@@ -8,9 +8,9 @@ import numpy as np
 from indexspan.errors import quote_names
 from indexspan.inputs.sample import Schema
 from indexspan.models.reduction import published, tables
+from indexspan.models.reduction.answers import Answers
 from indexspan.models.reduction.cautions import cautions
 from indexspan.models.reduction.contrasts import Questions
-from indexspan.models.reduction.findings import Findings
 from indexspan.models.reduction.fit import BEYOND_THE_MEAN
 from indexspan.models.reduction.result import Reduction
 from indexspan.models.reduction.uncertainty import block_structure_test, log_likelihood
@@ -39,7 +39,7 @@ _MOST_COEFFICIENTS = 12
 
 def summarise(questions: Questions, slope_errors: Callable[[], Floats], in_full: bool) -> Summary:
     """With few coefficients, or `in_full`, the responses' take the place of the scores'."""
-    fit, schema, terms, findings = questions.fit, questions.schema, questions.terms, Findings.of(questions)
+    fit, schema, terms, answers = questions.fit, questions.schema, questions.terms, Answers.of(questions)
     rule, d = fit.settings.rule, fit.dimension
     how = _RULES.get(str(rule.n_components), "given") + f" at {100 * rule.alpha:g}%" * (rule.n_components == "test")
     facts = {"Dimension": f"{d} of {fit.n_responses} ({how})", "Basis": _list(terms)}
@@ -49,7 +49,7 @@ def summarise(questions: Questions, slope_errors: Callable[[], Floats], in_full:
         facts["Errors"] = fit.selected
     if fit.settings.method == "envelope":
         facts["Log-likelihood"] = f"{log_likelihood(fit):.4f}"
-    shown = findings.tables(in_full)
+    shown = answers.tables(in_full)
     if fit.n_seen is not None or schema.occasions:
         shown.append(tables.seen_table(fit, schema))
     shown += [tables.loading_table(fit, schema, in_full)] if d else []
@@ -58,7 +58,7 @@ def summarise(questions: Questions, slope_errors: Callable[[], Floats], in_full:
         shown.append(_without_repeats(tables.coefficient_table(fit, schema, slope_errors()), fit))
     elif d:
         shown.append(tables.term_table(questions))
-    reading = [*findings.reading(), *_read_dimension(fit, schema), *_read_basis(fit, terms), *_read_inference(fit)]
+    reading = [*answers.reading(), *_read_dimension(fit, schema), *_read_basis(fit, terms), *_read_inference(fit)]
     warnings = list(cautions(fit, schema))
     if fit.structures:
         reading.append(_read_structure(fit))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from indexspan.models.reduction.basis import Basis, Features
+from indexspan.models.reduction.basis import Features, TermBasis
 from indexspan.models.reduction.candidates import CandidateModels
 from indexspan.models.reduction.dimension import DimensionTests, Rule
 from indexspan.models.reduction.regression import Regression, Span
@@ -60,7 +60,7 @@ class Reduction:
     """
 
     settings: ReductionSettings
-    basis: Basis
+    basis: TermBasis
     n_offered: int
     size: float
     design_effect: float

@@ -12,7 +12,7 @@ from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.reduction.basis import Polynomials, pairs_for
 from indexspan.models.reduction.options import ReducerOptions
 from indexspan.models.reduction.subsample import Subsample, capacity
-from indexspan.models.reduction.training import Training, polynomials_of, train
+from indexspan.models.reduction.training import ReducerTraining, polynomials_of, train
 from indexspan.models.reduction.wild import extremity, fences_of
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.moments import spread_rows, typical_row
@@ -66,7 +66,7 @@ class Collected:
         merged = Collected(held, folded, subsample, origin, self.kinds, self.n_read + later.n_read, self.unnumbered)
         return merged._bounded(options)
 
-    def train(self, options: ReducerOptions) -> Training:
+    def train(self, options: ReducerOptions) -> ReducerTraining:
         options.require_streaming()
         self._require_same_basis(options)
         if self.subsample is None:

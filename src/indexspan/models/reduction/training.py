@@ -8,7 +8,7 @@ import numpy as np
 from indexspan.errors import InputError
 from indexspan.inputs.sample import Sample
 from indexspan.models.reduction import expansion, resampling
-from indexspan.models.reduction.basis import Polynomials, Terms, pairs_for
+from indexspan.models.reduction.basis import Polynomials, TermMoments, pairs_for
 from indexspan.models.reduction.fit import reduce
 from indexspan.models.reduction.missing import Mask
 from indexspan.models.reduction.options import ReducerOptions
@@ -27,7 +27,7 @@ _MOST_COLUMNS = 8000
 
 
 @dataclass(frozen=True)
-class Training:
+class ReducerTraining:
     """A `fit` that still lacks its `sampling`, the `problem` that it solved, and the fitted `transformer` of its basis.
 
     `sample` has the rows that were used, unless some were folded into moments. `seen` is there if any were imputed.
@@ -58,7 +58,7 @@ class Training:
 
 def train(
     sample: Sample, options: ReducerOptions, subsample: Subsample | None = None, folded: Polynomials | None = None
-) -> Training:
+) -> ReducerTraining:
     """Fit to the `sample`, and to any further rows that are `folded` into moments. The `subsample` is of them all."""
     schema, settings = sample.schema, options.settings
     _require_size(sample, len(pairs_for(options.kinds, sample.x.shape[1])), _is_wide(sample, options))
@@ -79,11 +79,11 @@ def train(
     adjust, custom = options.adjusted(schema), expansion.features_of(transformer)
     data = ReductionData(terms, subsample, schema.predictors, schema.responses, adjust, row_span, n_seen, custom=custom)
 
-    def solve(data: ReductionData, dimension: int | None) -> Training:
+    def solve(data: ReductionData, dimension: int | None) -> ReducerTraining:
         fit, problem = reduce(data, settings, dimension)
         # A transformer's features are a closure, which would not pickle.
         problem = replace(problem, data=replace(data, custom=None)) if custom else problem
-        return Training(replace(fit, wild=wild), problem, transformer, sample if folded is None else None, seen)
+        return ReducerTraining(replace(fit, wild=wild), problem, transformer, sample if folded is None else None, seen)
 
     if sample.clusters is not None:
         trial = solve(data, 0)
@@ -102,7 +102,7 @@ def polynomials_of(sample: Sample, options: ReducerOptions, origin: Floats | Non
     return Polynomials.of_rows(sample.x, sample.y, pairs, *beside, origin=origin, n_jobs=options.n_jobs)
 
 
-def _terms(sample: Sample, options: ReducerOptions, folded: Polynomials | None) -> tuple[Terms, Any]:
+def _terms(sample: Sample, options: ReducerOptions, folded: Polynomials | None) -> tuple[TermMoments, Any]:
     """The basis with its moments, and the fitted transformer if there is one."""
     plain, fitted = options.plain(sample.schema), None
     if options.is_polynomial:

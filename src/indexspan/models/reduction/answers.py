@@ -17,7 +17,7 @@ _MOST_EXPLAINED = 3
 
 
 @dataclass(frozen=True)
-class Findings:
+class Answers:
     """By the variable's name, its test across all the responses, and for the first few factors their `contrasts`."""
 
     questions: Questions
@@ -25,7 +25,7 @@ class Findings:
     contrasts: dict[str, Contrasts]
 
     @classmethod
-    def of(cls, questions: Questions) -> "Findings":
+    def of(cls, questions: Questions) -> "Answers":
         groups = list(questions.groups.values())[:_MOST_VARIABLES]
         tests, contrasts, n_shown = {it.name: questions.test(it.name) for it in groups}, {}, 0
         at = ["last", "mean"] if questions.is_series else None
