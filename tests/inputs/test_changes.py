@@ -37,8 +37,10 @@ def test_a_step_is_its_own_effect_and_puts_no_spike_in_the_slope():
     assert (step.columns, step.before.tolist(), step.after.tolist()) == ([1], [[0]], [[1]])
 
 
-def test_a_derivative_is_finite_at_the_edge_of_a_domain():
-    assert np.isfinite(changes("sqrt(count)", FRAME.assign(count=np.arange(60) % 5))["count"].after).all()
+def test_an_infinite_derivative_gives_way_to_a_step():
+    count = np.arange(60) % 25
+    change = changes("sqrt(count)", FRAME.assign(count=count))["count"]
+    assert_allclose([change.before[:, 0], change.after[:, 0]], np.sqrt([count, count + 1]))
 
 
 def test_a_subsample_keeps_its_variables():

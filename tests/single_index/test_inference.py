@@ -78,7 +78,6 @@ def test_wald_tests(data):
     ("hypothesis", "value", "message"),
     [
         ({"x0": 1}, 0, "not in a dict"),
-        ("x0 = x1 = x2", 0, "several ="),
         ("x0 = 0, x0 = 1", 0, "contradict"),
         ([0, 1, -1, 0, 0], 0, "positions or one restriction"),
         ([[1, 2], [1]], 0, "5 finite columns"),

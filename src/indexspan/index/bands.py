@@ -6,10 +6,13 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, stdtrit
 
+from indexspan.errors import InputError
 from indexspan.families import FAMILIES
+from indexspan.index.record import IndexFit
 from indexspan.index.training import Training
 from indexspan.inference.estimates import normal_quantile
 from indexspan.numerics.arrays import Floats
+from indexspan.numerics.curve import Curve
 
 _POINTS = 101
 _TAIL = 0.02
@@ -55,12 +58,22 @@ class Band:
 
 
 @dataclass(frozen=True)
+class FlexibleLink:
+    """A link that is not assumed straight: a `basis` in the centred index times `coef`, whose `covariance` is given."""
+
+    basis: Curve
+    coef: Floats
+    covariance: Floats
+
+
+@dataclass(frozen=True)
 class Bands:
     """At rising values of the normalised `index`, with any linear columns at their means."""
 
     index: Floats
     link: Band
     derivative: Band
+    flexible: FlexibleLink | None = None
 
 
 def link_bands(training: Training) -> Bands:
@@ -100,4 +113,25 @@ def link_bands(training: Training) -> Bands:
         points + record.centre @ record.coef,
         Band(fitted, centre, *errors(heights, link_units), family.name),
         Band(rate(fitted) * fitted_slope, rate(centre) * centre_slope, *errors(slopes, slope_units)),
+        FlexibleLink(basis, predictor.coef, covariance),
     )
+
+
+def mean_limits(fit: IndexFit, bands: Bands | None, x: Floats, offset: Floats | None, level: float) -> Floats:
+    """Limits (m, 2) for the mean at each row. With `bands`, the flexible link stands in for the fitted one."""
+    if (known := fit.uncertainty) is None:
+        raise InputError("limits for the mean need the link's covariance, which this saved model lacks; fit it again")
+    fitted, variance, index = fit.predictor(x, offset), fit.predictor_variance(x), fit.index(x)
+    centre, rows = fitted, np.full(len(x), np.inf)
+    if bands is not None and (link := bands.flexible) is not None:
+        # The variance of the link's own coefficients, given the direction, is exchanged for the flexible link's.
+        turning, p = fit.index_columns, len(fit.coef)
+        scaled = known.covariance[turning] * fit.scales[turning, None]
+        inverse = np.linalg.pinv(scaled[:, turning] * fit.scales[turning], rcond=1e-10, hermitian=True)
+        held = known.covariance[p:, p:] - scaled[:, p:].T @ inverse @ scaled[:, p:]
+        stiff, loose = known.basis.evaluate(index)[0], link.basis.evaluate(index)[0]
+        extra = np.sum(loose @ link.covariance * loose, axis=1) - np.sum(stiff @ held * stiff, axis=1)
+        variance, centre = variance + np.maximum(extra, 0), fitted + loose @ link.coef - fit.link(index)
+        rows = np.interp(x @ fit.coef, bands.index, bands.link.rows)
+    limits = Band(fitted, centre, np.sqrt(variance), rows, 0.0, fit.link.family).limits(level, simultaneous=False)
+    return np.clip(np.column_stack(limits), *fit.link.bounds)

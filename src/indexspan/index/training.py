@@ -1,18 +1,22 @@
 """The training rows seen through a finished fit, for the inference that is computed on demand."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from indexspan.index.engine import Engine
+from indexspan.errors import InputError
+from indexspan.index.effects import Block
+from indexspan.index.engine import Engine, Predictor
 from indexspan.index.estimation import Outcome
 from indexspan.index.evidence import Penalties, bend
 from indexspan.index.fitted import Fitted
+from indexspan.index.record import IndexFit
 from indexspan.index.rows import Rows, block_positions
-from indexspan.inference.effects import Change, average_changes
+from indexspan.inference.bootstrap import Refit
+from indexspan.inference.effects import row_effects
 from indexspan.inference.estimates import Estimates
+from indexspan.inputs.cases import Case
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.blocks import Blocks, InMemory, alone
 
@@ -63,34 +67,22 @@ class Training:
             return self.fitted.held(engine, engine.solve(replace(start, penalty=penalty), 0.1, equations))
         return self.fitted.held(engine, engine.solve(predictor, 0.1))
 
-    def marginal_effects(self, changes: Sequence[Change]) -> Estimates:
-        """With errors from the link, the coefficients and the sampling of the predictors."""
-        outcome, fitted, raw = self.outcome, self.fitted, self.raw
-        spline = outcome.record if outcome.kernel is None else outcome.kernel.reference
-        family, weight = fitted.weighting.family, sum(self.positions.map(lambda rows: raw.w[rows].sum()))
+    def measure(self, case: Case) -> Estimates:
+        """The case's averages, with errors from the link, the coefficients and the sampling of the predictors."""
+        outcome, changes = self.outcome, case.changes
+        shares = self._shares(case.weights)
 
         def measure(rows: Ints) -> tuple[Floats, Floats, Floats]:
-            part = raw.take(rows)
-
-            def predict(x: Floats, shares: Floats) -> tuple[Floats, Floats]:
-                values, design = fitted.predictor.tangent(fitted.whitening.whiten(replace(part, x=x)))
-                mean = family.mean(values)
-                inside = np.clip(mean, *spline.link.bounds)
-                return inside, (shares * family.slope(mean) * (inside == mean)) @ design
-
-            def predict_kernel(x: Floats, _: Floats) -> tuple[Floats, Floats]:
-                return outcome.record.mean(x, part.offset), np.zeros(0)
-
-            shares, at = part.w / weight, (part.x, rows, changes, spline.scales)
-            effects, gradients = average_changes(predict, shares, *at)
-            reported = effects if outcome.kernel is None else average_changes(predict_kernel, shares, *at)[0]
-            return effects, gradients, shares @ np.hstack([effects, reported])
+            effects, gradients = Block(self.fitted, self.fitted.predictor, self._spline, case, rows).effects(
+                shares[rows]
+            )
+            totals = shares[rows] @ effects
+            return effects, gradients, np.append(totals, self._as_predicted(case, rows, shares[rows], totals))
 
         effects, gradients, totals = zip(*self.positions.map(measure), strict=True)
         gradient, (estimate, reported) = np.sum(gradients, axis=0), np.split(np.sum(totals, axis=0), 2)
         own = [
-            (raw.w[rows] / weight)[:, None] * (each - estimate)
-            for rows, each in zip(self.positions.blocks, effects, strict=True)
+            shares[rows, None] * (each - estimate) for rows, each in zip(self.positions.blocks, effects, strict=True)
         ]
         if self.given_influence is not None:
             turning = self._through_direction(gradient)
@@ -99,14 +91,68 @@ class Training:
                 for rows, each in zip(self.positions.blocks, own, strict=True)
             ]
         parts: Blocks[tuple[Rows, Floats]] = InMemory(list(zip(self.blocks.blocks, own, strict=True)), self.n_jobs)
-        covariance, n_units = fitted.contrast_covariance(parts, gradient)
-        if self.given_influence is not None:
-            n_units = np.array([spline.n_units[change.columns].min() for change in changes])
-        for k, change in enumerate(changes):
-            if np.isin(change.columns, outcome.one_outcome).any() and change.before is not None:
-                n_units[k] = 1.0
+        covariance, n_units = self.fitted.contrast_covariance(parts, gradient)
         variances = np.diag(covariance) + (reported - estimate) ** 2
+        for k, change in enumerate(changes):
+            moved = np.array(change.columns, dtype=int)[(change.after != _or_zero(change.before)).any(axis=0)]
+            used = np.setdiff1d(moved, self._spline.omitted)
+            if self.given_influence is not None and len(used):
+                n_units[k] = self._spline.n_units[used].min()
+            if change.before is not None and np.isin(used, outcome.one_outcome).any():
+                n_units[k] = 1.0
+            if change.columns and not len(used):
+                variances[k] = np.nan
         return Estimates.supported([change.name for change in changes], reported, variances, n_units)
+
+    @property
+    def _spline(self) -> IndexFit:
+        return self.outcome.record if self.outcome.kernel is None else self.outcome.kernel.reference
+
+    def _shares(self, weights: Floats) -> Floats:
+        if not (total := sum(weights[rows].sum() for rows in self.positions.blocks)):
+            raise InputError("every row of one of the groups was trimmed from the fit")
+        return weights / total
+
+    def _as_predicted(self, case: Case, rows: Ints, shares: Floats, totals: Floats) -> Floats:
+        """The `totals` by `predict` itself, where that is a kernel link or may be tapered beyond the data."""
+        record, is_observed = self.outcome.record, case.x is self.raw.x
+        return np.array(
+            [
+                shares @ row_effects(record.mean, case, change, rows, record.scales)[:, 0]
+                if self.outcome.kernel or (record.link.tapered and (change.before is not None or not is_observed))
+                else total
+                for change, total in zip(case.changes, totals, strict=True)
+            ]
+        )
+
+    def resample_case(self, case: Case, coefficients: Refit | None, multipliers: Floats) -> Floats:
+        """The case's averages, refitted under multiplied weights: along the direction of `coefficients`, if given."""
+        fitted, record, start = self.fitted, self.outcome.record, self.fitted.predictor
+        if coefficients is not None:
+            to_index = fitted.whitening.parts[0] * record.scales[:, None]
+            before, after = (
+                np.linalg.lstsq(to_index, it * record.scales)[0] for it in (record.coef, coefficients(multipliers))
+            )
+            start = replace(start, direction=after / np.linalg.norm(after) * np.sign(before @ start.direction))
+        predictor = fitted.engine(self._reweighted(multipliers)).solve(start, 0.1).predictor
+        return self.averages(replace(case, weights=case.weights * multipliers), predictor)
+
+    def averages(self, case: Case, predictor: Predictor) -> Floats:
+        shares = self._shares(case.weights)
+        blocks = (
+            (Block(self.fitted, predictor, self._spline, case, rows), shares[rows]) for rows in self.positions.blocks
+        )
+        return np.sum([weights @ block.effects(weights)[0] for block, weights in blocks], axis=0)
+
+    @property
+    def spare(self) -> float:
+        """Reweighted residuals are too small by the share of the rows that the fit has used up."""
+        used = self.fitted.predictor.n_columns + self.fitted.link_freedom
+        return max(1 - used / sum(map(len, self.positions.blocks)), 0.1)
+
+    def _reweighted(self, multipliers: Floats) -> Blocks[Rows]:
+        rows = Rows.join(self.blocks.blocks)
+        return alone(replace(rows, w=rows.w * multipliers[np.concatenate(self.positions.blocks)]))
 
     def _through_direction(self, gradient: Floats) -> Floats:
         """The derivative in `coef`, (p, k), of figures with this `gradient` in the parameters, the link refitted."""
@@ -120,8 +166,7 @@ class Training:
     def resample(self, multipliers: Floats) -> Floats:
         """`coef + linear_coef`, refitted with the rows' weights multiplied and the link as smooth as it was."""
         outcome, fitted, record = self.outcome, self.fitted, self.outcome.record
-        rows = Rows.join(self.blocks.blocks)
-        blocks = alone(replace(rows, w=rows.w * multipliers[np.concatenate(self.positions.blocks)]))
+        blocks = self._reweighted(multipliers)
         if outcome.kernel is None:
             before, after = fitted.predictor, fitted.engine(blocks).solve(fitted.predictor, 0.1).predictor
             growth = 1 + outcome.looseness * float(fitted.amplitude()[before.n_columns :] @ (after.coef - before.coef))
@@ -135,6 +180,8 @@ class Training:
         normalisation, index = outcome.normalisation, to_index @ after.direction
         index = normalisation.apply(index, float(np.sign(record.fixed @ to_index @ before.direction)))
         draw, estimate = index * growth + to_linear @ after.linear, record.coef + record.linear_coef
-        # Reweighted residuals are too small by the share of the rows that the fit has used up.
-        spare = max(1 - (before.n_columns + fitted.link_freedom) / len(rows.y), 0.1)
-        return estimate + (draw - estimate) / np.sqrt(spare)
+        return estimate + (draw - estimate) / np.sqrt(self.spare)
+
+
+def _or_zero(values: Floats | None) -> Floats | float:
+    return 0.0 if values is None else values

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from indexspan.errors import InputError, quote_names
-from indexspan.inputs.changes import needed_variables
 from indexspan.inputs.columns import Column, is_missing
 from indexspan.inputs.design import Design, Factor, Formula, read_columns
 from indexspan.inputs.expressions import Variable
@@ -27,6 +26,7 @@ from indexspan.inputs.names import Header, shorten
 from indexspan.inputs.plan import Check, total_offset
 from indexspan.inputs.responses import is_long, read_responses, read_y
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
+from indexspan.inputs.scenario import needed_variables
 from indexspan.inputs.slips import Slips
 from indexspan.inputs.survey import Survey, mark_categories
 from indexspan.inputs.table import ReadTable, Rows, Table

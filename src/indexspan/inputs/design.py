@@ -16,7 +16,7 @@ from indexspan.inputs.expressions import (
     Variable,
     compared_label,
     has_jumps,
-    is_comparison,
+    is_stepwise,
     numbers_of,
     variables_of,
     walk,
@@ -235,7 +235,7 @@ def read_columns(factors: Sequence[Factor], table: Table, *, bare: Use = "any") 
 
 def has_steps(factor: Factor) -> bool:
     """Whether a factor that is computed from columns takes only separate values."""
-    return factor.variable is None and (factor.categorical or is_comparison(factor.expression))
+    return factor.variable is None and (factor.categorical or is_stepwise(factor.expression))
 
 
 def has_state(factor: Factor) -> bool:

@@ -99,6 +99,15 @@ def has_jumps(expression: Expression) -> bool:
     return is_comparison(expression) or (isinstance(expression, Call) and expression.function in _ROUNDINGS)
 
 
+def is_stepwise(expression: Expression) -> bool:
+    """Whether every variable in it passes through a comparison or a rounding."""
+    if isinstance(expression, Transform):
+        return is_stepwise(expression.argument)
+    if isinstance(expression, Call):
+        return expression.function in _COMPARISONS | _ROUNDINGS or all(map(is_stepwise, expression.arguments))
+    return isinstance(expression, Constant)
+
+
 def learn(expression: Expression, columns: Mapping[str, Column], frequencies: Floats) -> Expression:
     """The expression with the state of each transform taken from these rows."""
     if isinstance(expression, Call):

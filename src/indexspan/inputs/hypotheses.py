@@ -1,6 +1,5 @@
 """A hypothesis about coefficients, as users write it, turned into a matrix of restrictions."""
 
-import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from indexspan.errors import InputError, quote_names
+from indexspan.inputs.equations import is_equation, read_equations
 from indexspan.inputs.sample import Schema
 from indexspan.numerics.arrays import Floats
 
@@ -15,11 +15,13 @@ from indexspan.numerics.arrays import Floats
 def read_hypothesis(hypothesis: Any, value: Any, schema: Schema) -> tuple[Floats, Floats, str]:
     """Restrictions (k, p), their values (k,), and the hypothesis in words."""
     value = _numbers(value, "value must hold finite numbers")
-    if isinstance(hypothesis, str) and "=" in hypothesis and hypothesis not in schema.predictors:
-        if np.any(value):
+    texts = list(hypothesis) if isinstance(hypothesis, list | tuple) else [hypothesis]
+    if all(isinstance(text, str) for text in texts) and any(is_equation(text, schema) for text in texts):
+        words = ", ".join(texts)
+        if value.ndim or (value and "=" in words):
             raise InputError("an equation holds its own value, so leave out `value`")
-        restrictions, values = _read_equations(hypothesis, schema)
-        words = hypothesis
+        restrictions, values = read_equations(words, schema)
+        values, words = values + value, words + f" = {value:g}" * ("=" not in words)
     else:
         restrictions, subject = _read_restrictions(hypothesis, schema)
         if value.ndim and value.shape != (len(restrictions),):
@@ -67,21 +69,3 @@ def _require_consistent(restrictions: Floats, values: Floats) -> None:
     scaled, targets = scaled / lengths[:, None], values / lengths
     if np.linalg.norm(scaled @ np.linalg.lstsq(scaled, targets)[0] - targets) > 1e-6 * np.linalg.norm(targets):
         raise InputError("the restrictions contradict each other, so no coefficients could meet them")
-
-
-def _read_equations(equations: str, schema: Schema) -> tuple[Floats, Floats]:
-    from formulaic.errors import FormulaicError
-    from formulaic.utils.constraints import LinearConstraints
-
-    if any(part.count("=") > 1 for part in re.sub("`[^`]*`", "", equations).split(",")):
-        raise InputError(f"{equations!r} has several = in one equation; separate equations with commas")
-    try:
-        parsed = LinearConstraints.from_spec(equations, variable_names=list(schema.predictors))
-    except (FormulaicError, KeyError, RuntimeError, ValueError, ZeroDivisionError) as error:
-        raise InputError(
-            f"cannot read {equations!r} as linear equations in {quote_names(schema.predictors)}; "
-            "put backticks around a name that holds spaces or signs"
-        ) from error
-    return np.asarray(parsed.constraint_matrix, dtype=np.float64), np.asarray(
-        parsed.constraint_values, dtype=np.float64
-    )

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from indexspan.errors import InputError, quote_names
-from indexspan.inputs.changes import needed_variables
 from indexspan.inputs.classes import Tally
 from indexspan.inputs.design import Design, Factor, Term, has_state
 from indexspan.inputs.limits import MAX_RESPONSES
 from indexspan.inputs.request import Request, Selection, select
 from indexspan.inputs.sample import ResponseKind, Sample, Schema
+from indexspan.inputs.scenario import needed_variables
 from indexspan.inputs.slips import Slips
 from indexspan.inputs.survey import Survey, factors_in, mark_categories
 from indexspan.inputs.table import Rows, Table
@@ -49,7 +49,7 @@ class Plan:
             self.schema.joined(selection.counts),
             beside.get("weights"),
             None if clusters is None else cluster_codes(clusters),
-            needed_variables(self.predictors, rows.columns),
+            needed_variables(self.predictors, rows.columns, self.schema.offset_design),
             total_offset(self.schema, rows, beside.get("offset")),
             beside.get("frequencies"),
             rows.numbers,

@@ -8,13 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from indexspan.errors import InputError
-from indexspan.inputs.changes import Change, change_of_column, changes_of
+from indexspan.inputs.changes import Change, moves_of
 from indexspan.inputs.columns import Column, Label
 from indexspan.inputs.design import Design
 from indexspan.inputs.limits import MAX_REPEATED_CELLS
 from indexspan.inputs.names import fold, shorten, suggest
 from indexspan.inputs.options import Conventions, FileOptions
+from indexspan.inputs.scenario import Scenario
 from indexspan.inputs.table import Table
+from indexspan.inputs.ties import Ties
 from indexspan.numerics.arrays import Floats, Ints
 
 __all__ = ["Change", "ResponseKind", "Sample", "Schema"]
@@ -124,7 +126,7 @@ class Sample:
 
     x is (n, p), without an intercept. y is (n,), holding 0 and 1 for a binary response, or (n, r) for several
     responses. Weights are positive, since rows of weight zero are left out. Clusters are codes 0, 1, ….
-    `variables` are the columns behind transformed terms and dummies, which `changes` needs.
+    `variables` are the columns behind transformed terms, dummies and the offset, which `changes` needs.
     `offset` is (n,). `frequencies` is (n,), whole numbers from 1, and None unless the estimator takes them as they are.
     For an estimator that takes missing responses y may hold NaN, but never throughout a row.
     `row_numbers` are the rows as messages cite them: a file's lines, a frame's whole-number labels, or else
@@ -174,6 +176,6 @@ class Sample:
 
     def changes(self) -> list[Change]:
         """One `Change` for each continuous variable, and for each level of a discrete one but its baseline."""
-        if self.schema.design:
-            return changes_of(self.schema.design, self.x, self.variables)
-        return [change_of_column(name, j, self.x[:, j]) for j, name in enumerate(self.schema.predictors)]
+        ties = Ties.of(scenario := Scenario.of(self))
+        observed = ties.applied(scenario)
+        return [move.change(observed) for move in moves_of(observed, ties)]

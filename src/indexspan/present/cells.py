@@ -18,6 +18,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 _SMALLEST_FIXED, _LARGEST_FIXED = 1e-4, 1e7
 _SMALLEST_P_VALUE = 0.001
 GAP = 2
+STAR_LEVELS = (0.05, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Cells:
         """The column with `space` added after its numbers, so that their decimal points line up when set right."""
         if not self.numeric:
             return self
-        tails = [len(value.lstrip("<-0123456789,")) for value in self.values]
+        tails = [len(value.lstrip("(<-0123456789,")) for value in self.values]
         longest = max(tails, default=0)
         values = [value + space * (longest - tail) for value, tail in zip(self.values, tails, strict=True)]
         return Cells(self.heading, values, numeric=True)
@@ -73,7 +74,37 @@ def wrap(text: str, width: int) -> list[str]:
 def table_cells(table: "Table") -> list[Cells]:
     """The labels, then each column."""
     labels = Cells(printable(table.label_heading), [printable(label) for label in table.labels], numeric=False)
-    return [labels, *map(_column_cells, table.columns)]
+    if all(column.errors is None for column in table.columns):
+        return [labels, *map(_column_cells, table.columns)]
+    pairs = [[_with_error(column, row) for row in range(len(table.labels))] for column in table.columns]
+    # A row has a second line if any model has a standard error for it.
+    lines = [
+        (row, line)
+        for row in range(len(table.labels))
+        for line in (0, 1)
+        if not line or any(it[row][1] for it in pairs)
+    ]
+    return [
+        Cells(labels.heading, ["" if line else labels.values[row] for row, line in lines], numeric=False),
+        *(
+            Cells(printable(column.heading), [texts[row][line] for row, line in lines], numeric=True)
+            for column, texts in zip(table.columns, pairs, strict=True)
+        ),
+    ]
+
+
+def _with_error(column: "Column", row: int) -> tuple[str, str]:
+    """An estimate with its stars, and its standard error in brackets, to the error's third digit."""
+    value, error = float(column.values[row]), math.nan if column.errors is None else float(column.errors[row])
+    if not math.isfinite(value):
+        return "", ""
+    if not 0 < error < math.inf:
+        return _FORMATS["count"](value) if value.is_integer() else _number_format([value])(value), ""
+    stars = "" if column.p_values is None else "*" * sum(column.p_values[row] < level for level in STAR_LEVELS)
+    if error < _SMALLEST_FIXED / 10:
+        return f"{value:.2e}{stars}", f"({error:.2e})"
+    decimals = max(0, 2 - _power(error))
+    return _fixed(value, decimals) + stars, f"({_fixed(error, decimals)})"
 
 
 def total_width(columns: Sequence[Cells]) -> int:
@@ -133,5 +164,6 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     "statistic": lambda value: _fixed(value, 2),
     "count": lambda value: f"{value:,.0f}" if value.is_integer() else f"{value:,.1f}",
     "p_value": lambda value: f"<{_SMALLEST_P_VALUE}" if value < _SMALLEST_P_VALUE else f"{value:.3f}",
+    "step": lambda value: f"{value:.6g}" if value else "slope",
     "percent": lambda value: f"{value:z.1%}",
 }

@@ -57,11 +57,15 @@ def _with_packages(body: str) -> str:
 
 def _floats(table: "Table") -> list[str]:
     """One float, or several where the table is wider or longer than a page."""
+    columns = table_cells(table)
     tabulars = [
         _tabular(block, slice(start, start + _PAGE_ROWS))
-        for block in split_wide(table_cells(table), _PAGE_WIDTH)
-        for start in range(0, max(1, len(table.labels)), _PAGE_ROWS)
+        for block in split_wide(columns, _PAGE_WIDTH)
+        for start in range(0, max(1, len(columns[0].values)), _PAGE_ROWS)
     ]
+    if table.notes:
+        notes = " ".join(map(_escape, table.notes))
+        tabulars[-1] += f"\n\n\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize {notes}}}"
     title = _escape(table.title)
     return [
         f"\\begin{{table}}[!htbp]\n\\centering\n\\caption{{{title}{' (continued)' if place else ''}}}\n"
@@ -90,7 +94,13 @@ def _number(cell: str) -> str:
     """
     powered = re.sub(r"e([-+]\d+)", lambda match: rf" \times 10^{{{int(match[1])}}}", cell)
     spelt = powered.replace("%", r"\%").replace(",", "{,}").replace("inf", r"\infty").replace("<", "{<}")
-    return f"${spelt}$" if cell else ""
+    # Stars hang into the gap, so that the digits stay in line.
+    number, stars = spelt.rstrip("*"), "*" * cell.count("*")
+    return (
+        cell
+        if cell.isalpha() and cell != "inf"
+        else f"${number}$" * bool(cell) + rf"\rlap{{$^{{{stars}}}$}}" * bool(stars)
+    )
 
 
 def _escape(text: str) -> str:

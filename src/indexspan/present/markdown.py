@@ -28,11 +28,15 @@ def render_summary(summary: "Summary") -> str:
 def render_table(table: "Table") -> str:
     columns = map(_column, table_cells(table))
     rows = (f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
-    return "\n".join([f"**{_escape(table.title)}**", "", *rows])
+    return "\n".join([f"**{_escape(table.title)}**", "", *rows, *(f"\n{_escape(note)}" for note in table.notes)])
 
 
 def _column(cells: Cells) -> list[str]:
-    values = cells.values if cells.numeric else [_escape(value) for value in cells.values]
+    values = (
+        [value.replace("*", r"\*") for value in cells.values]
+        if cells.numeric
+        else [_escape(value) for value in cells.values]
+    )
     escaped = Cells(_escape(cells.heading), values, cells.numeric)
     heading, *rows = escaped.padded()
     dashes = "-" * max(1, escaped.width - 1)

@@ -8,11 +8,15 @@ from indexspan.numerics.arrays import Floats
 
 @dataclass(frozen=True)
 class Line:
+    """`beyond` is a dotted continuation. Points that are not `joined` have their band drawn as bars."""
+
     x: Floats
     y: Floats
     label: str = ""
     band: tuple[Floats, Floats] | None = None
     markers: bool = False
+    joined: bool = True
+    beyond: tuple[Floats, Floats] | None = None
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,7 @@ def _draw_chart(ax: Axes, chart: Chart) -> list[Line2D]:
     for draw_rule, position in ((ax.axvline, chart.x_reference), (ax.axhline, chart.y_reference)):
         if position is not None:
             draw_rule(position, color=_GREY, linewidth=0.8, linestyle=(0, (4, 3)), zorder=1.5)
-    drawn = [_draw_line(ax, line, place) for place, line in enumerate(chart.lines)]
+    drawn = [_draw_line(ax, line, place, len(chart.lines)) for place, line in enumerate(chart.lines)]
     if chart.y_range is not None:
         ax.set_ylim(chart.y_range)
     if chart.x_ticks is not None:
@@ -133,14 +133,22 @@ def _draw_chart(ax: Axes, chart: Chart) -> list[Line2D]:
     return [artist for artist, line in zip(drawn, chart.lines, strict=True) if line.label]
 
 
-def _draw_line(ax: Axes, line: Line, place: int) -> Line2D:
+def _draw_line(ax: Axes, line: Line, place: int, n_lines: int) -> Line2D:
     colour = _COLOURS[place % len(_COLOURS)]
-    if line.band is not None:
-        ax.fill_between(line.x, *line.band, color=colour, alpha=0.22, linewidth=0, zorder=1.8)
+    # Unjoined points at the same position stand side by side.
+    x = line.x if line.joined else line.x + (place - (n_lines - 1) / 2) * min(0.12, 0.6 / n_lines)
+    if line.band is not None and line.joined:
+        ax.fill_between(x, *line.band, color=colour, alpha=0.22, linewidth=0, zorder=1.8)
+    elif line.band is not None:
+        ax.vlines(x, *line.band, color=colour, linewidth=1.6)
+        ax.margins(x=0.2)
     marker = _MARKERS[place % len(_MARKERS)] if line.markers else ""
-    dashes = _DASHES[place % len(_DASHES)]
+    dashes = _DASHES[place % len(_DASHES)] if line.joined else ""
     label = shorten(line.label, _NAME_WIDTH)
-    return ax.plot(line.x, line.y, color=colour, linestyle=dashes, linewidth=1.6, marker=marker, ms=4, label=label)[0]
+    drawn = ax.plot(x, line.y, color=colour, linestyle=dashes, linewidth=1.6, marker=marker, ms=4, label=label)[0]
+    if line.beyond is not None:
+        ax.plot(*line.beyond, color=colour, linestyle=":", linewidth=1.2)
+    return drawn
 
 
 def _draw_cloud(ax: Axes, x: Floats, y: Floats) -> None:

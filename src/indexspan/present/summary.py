@@ -13,7 +13,7 @@ from indexspan.present import latex, markdown, records, terminal, webpage
 if TYPE_CHECKING:
     import pandas as pd
 
-Style = Literal["number", "fixed", "statistic", "count", "p_value", "percent", "text"]
+Style = Literal["number", "fixed", "statistic", "count", "p_value", "percent", "step", "text"]
 
 
 @dataclass(frozen=True)
@@ -21,24 +21,28 @@ class Column:
     """`key` names the column in frames and JSON, `heading` in print.
 
     A "number" keeps at least three significant digits at any scale. Values without units read better as "fixed"
-    (three decimals: loadings, correlations) or "statistic" (two). A "percent" holds a share of 1.
+    (three decimals: loadings, correlations) or "statistic" (two). A "percent" holds a share of 1, and a "step" of 0
+    is a slope. Any `errors` are printed in brackets under the values, which have stars for their `p_values`.
     """
 
     key: str
     heading: str
     values: Sequence[float] | Sequence[str] | Floats
     style: Style = "number"
+    errors: Floats | None = None
+    p_values: Floats | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """Labelled rows under `title`; `key` names the table in JSON. NaN prints as a blank."""
+    """Labelled rows under `title`; `key` names the table in JSON. NaN prints as a blank, and `notes` go below."""
 
     key: str
     title: str
     label_heading: str
     labels: Sequence[str]
     columns: Sequence[Column]
+    notes: Sequence[str] = ()
 
     @classmethod
     def of_estimates(cls, key: str, title: str, estimates: Estimates, level: float = 0.95) -> "Table":
@@ -59,6 +63,10 @@ class Table:
     def _repr_html_(self) -> str:
         return webpage.render("table", table=self)
 
+    def to_html(self) -> str:
+        """A fragment of HTML with its own style."""
+        return self._repr_html_()
+
     def to_markdown(self) -> str:
         """A pipe table under its title."""
         return markdown.render_table(self)
@@ -72,7 +80,7 @@ class Table:
         import pandas as pd
 
         index = pd.Index(self.labels, name=self.label_heading or None)
-        return pd.DataFrame({column.key: column.values for column in self.columns}, index=index)
+        return pd.DataFrame(records.values_by_key(self), index=index)
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,7 +111,7 @@ class Summary:
         return tables[key]
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys of `record`, then `title`, `facts`, `tables`, `reading` and `warnings`, in plain Python types.
+        """The keys of `record`, then `title`, `facts`, `tables`, `notes`, `reading` and `warnings`, as plain types.
 
         Values are unrounded, and those that are not finite are None. `tables` maps each table's key to its rows.
         """
@@ -112,6 +120,10 @@ class Summary:
     def to_json(self) -> str:
         """`to_dict` as strict JSON."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def to_html(self) -> str:
+        """The whole summary as a fragment of HTML with its own style."""
+        return self._repr_html_()
 
     def to_markdown(self) -> str:
         """The whole summary as Markdown with pipe tables."""

@@ -27,7 +27,8 @@ def render_summary(summary: "Summary") -> str:
 
 def render_table(table: "Table") -> str:
     blocks = split_wide([column.on_points() for column in table_cells(table)], _screen_width())
-    return _paragraph("", table.title) + "\n" + "\n\n".join(map(_block, blocks))
+    notes = [_paragraph("", note) for note in table.notes]
+    return "\n".join([_paragraph("", table.title), "\n\n".join(map(_block, blocks)), *notes])
 
 
 def _block(columns: Sequence[Cells]) -> str:

@@ -1,39 +1,45 @@
 """What every fitted index offers, however its direction was found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from indexspan.errors import InputError, require_number
-from indexspan.estimator import Estimator
-from indexspan.index.bands import Bands, link_bands
+from indexspan.errors import InputError, require_choice, require_number
+from indexspan.index.bands import Bands, link_bands, mean_limits
 from indexspan.index.estimation import Outcome
 from indexspan.index.record import IndexFit
 from indexspan.index.rows import Rows
 from indexspan.index.specification import linearity_test, single_index_test
 from indexspan.index.training import Training
 from indexspan.inference.bootstrap import bootstrap_table, draw_resamples
+from indexspan.inference.effects import Effects
 from indexspan.inference.estimates import Estimates, HypothesisTest
 from indexspan.inference.wald import independent_restrictions, wald_test
+from indexspan.inputs.cases import Case, Variables
 from indexspan.inputs.hypotheses import read_hypothesis
 from indexspan.inputs.sample import Sample, Schema
+from indexspan.inputs.scenario import Scenario
+from indexspan.inputs.ties import Ties
+from indexspan.margins import Margins
 from indexspan.models.single_index import report
 from indexspan.models.single_index.panels import index_panels
 from indexspan.models.single_index.report import IndexResult
-from indexspan.numerics.arrays import Floats
+from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.parallel import serial_blas
+from indexspan.present.effects import effects_reading, effects_table
 from indexspan.present.panels import Panel
 from indexspan.present.progress import track
-from indexspan.present.summary import Summary, Table
+from indexspan.present.summary import Summary
 from indexspan.scoring import RSquared
 
 Result = TypeVar("Result", bound=IndexResult)
 
 
-class IndexModel(Estimator[Result]):
+class IndexModel(Margins[Result]):
     """A model of the mean through one index. Subclasses find the index, and keep the options annotated here."""
 
     normalize: str | int
@@ -75,13 +81,12 @@ class IndexModel(Estimator[Result]):
         """Each predictor's coefficient: `estimate`, `std_error`, `z`, `p_value`, `lower` and `upper`."""
         return report.coefficients(self._fit, self.schema_).to_frame(level)
 
-    def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
-        """Each variable's average effect on the mean, in the columns of `coef_table`.
-
-        A continuous variable's effect is a derivative, through all the terms that hold it. That of a two-valued or
-        categorical one is a difference from its baseline.
-        """
-        return self._effects().to_frame(level)
+    def predict_interval(self, X: Any, level: float = 0.95, *, kind: str = "mean", offset: Any = None) -> Floats:
+        """Limits (m, 2) for the chance of the second class. They do not assume that the link is straight."""
+        require_number("level", level, 0, 1)
+        require_choice("kind", kind, ["mean"])
+        x, offsets = self._read_x(X), self._read_offset(X, offset)
+        return mean_limits(self._fit, self.result_.bands if self._sample is None else self._bands(), x, offsets, level)
 
     def link_table(self, level: float = 0.95) -> pd.DataFrame:
         """The `link` and its `derivative` at 101 values of the `index`, with any linear columns at their means.
@@ -122,29 +127,50 @@ class IndexModel(Estimator[Result]):
         self._require_fitted()
         return self.result_.single_index or single_index_test(self._training("the test"), self.random_state)
 
-    def bootstrap(self, n_resamples: int = 400, level: float = 0.95) -> pd.DataFrame:
+    def bootstrap(self, n_resamples: int = 400, level: float = 0.95, *, effects: bool = False) -> pd.DataFrame:
         """The table of `coef_table`, with standard errors and percentile limits from a weighted bootstrap.
 
         Each resample gives each row, or each cluster, a random exponential weight, and refits the coefficients with
         the link as smooth as it was. The work goes through joblib, so any of its back ends can take it.
+        With `effects`, it is the table of `marginal_effects`.
         """
         require_number("level", level, 0, 1)
         sample = self.training_sample("the bootstrap")
         units = np.arange(len(sample.y)) if sample.clusters is None else sample.clusters
+        if effects:
+            return self._bootstrap_effects(units, n_resamples, level)
         draws = draw_resamples(self._resampler(), units, n_resamples, self.random_state, self.n_jobs, track)
         if self._outcome.kernel is not None:
             # Resamples stay near the noise that a kernel fit has followed, so they too are widened by the gap.
             draws += np.outer((-1) ** np.arange(n_resamples), self._outcome.kernel.gap)
         return bootstrap_table(report.coefficients(self._fit, self.schema_), draws, level)
 
+    @serial_blas
+    def _bootstrap_effects(self, units: Ints, n_resamples: int, level: float) -> pd.DataFrame:
+        training, rows = self._training("the bootstrap"), Variables(self.training_sample("the bootstrap"))
+        effects, (_, case) = self._effects(), next(rows.cases(rows.moves()))
+        is_given = self._training_with_influence("the bootstrap").given_influence is not None
+        refit = partial(training.resample_case, case, self._resampler() if is_given else None)
+        draws = draw_resamples(refit, units, n_resamples, self.random_state, self.n_jobs, track)
+        centre = training.averages(case, training.fitted.predictor)
+        # The resamples are of the spline, so they are widened by its gap to a kernel link.
+        gaps = (draws - centre) / np.sqrt(training.spare) + np.outer(
+            (-1) ** np.arange(n_resamples), effects.estimate - centre
+        )
+        return bootstrap_table(effects, effects.estimate + gaps, level).assign(step=effects.steps)
+
     def summary(self, *, effects: bool = False, tests: bool = False) -> Summary:
         """The fit's tables and a plain reading of them, with the marginal effects and the two tests if asked."""
         summary = super().summary()
+        result, schema = self.result_, self.schema_
+        # One account of the variables, so that the tests of two tables cannot seem to contradict each other.
         if effects:
             estimates = self._effects()
-            table = Table.of_estimates("effects", "Average marginal effects", estimates)
-            sentence = report.effects_reading(estimates, self.schema_)
-            summary = replace(summary, tables=[*summary.tables, table], reading=[*summary.reading, sentence])
+            summary = replace(summary, tables=[*summary.tables, effects_table(estimates, report.effects_notes(result))])
+            account = effects_reading(estimates, report.outcome(schema))
+        else:
+            account = report.variables_reading(result, schema, self._ties())
+        summary = replace(summary, reading=[*summary.reading[:1], *account, *summary.reading[1:]])
         if tests:
             linearity, single_index = self.test_linearity(), self.test_single_index()
             simple = report.simple_model(self._fit, self.schema_, getattr(self, "family", "auto"))
@@ -181,12 +207,20 @@ class IndexModel(Estimator[Result]):
         """A picklable function from multipliers of the rows' weights, (n,), to `coef + linear_coef`, refitted."""
         return self._training("the bootstrap").resample
 
-    @serial_blas
-    def _effects(self) -> Estimates:
+    def _measure(self, cases: Iterable[Case]) -> Iterable[Estimates]:
+        return map(self._training_with_influence("a marginal effect").measure, cases)
+
+    def _effects(self) -> Effects:
         self._require_fitted()
-        if self.result_.effects:
-            return self.result_.effects
-        return self._training_with_influence("a marginal effect").marginal_effects(self.training_sample("").changes())
+        return self.result_.effects or super()._effects()
+
+    def _ties(self) -> tuple[tuple[str, ...], ...]:
+        if self._sample is not None:
+            return Ties.of(Scenario.of(self._sample)).groups
+        return self.result_.effects.ties if self.result_.effects else ()
+
+    def _mean_bounds(self) -> tuple[float, float]:
+        return self._fit.link.bounds
 
     def _bands(self) -> Bands:
         self._require_fitted()
@@ -219,7 +253,13 @@ class IndexRegressor(RSquared, IndexModel[Result]):
         """
         return self._fit.mean(self._read_x(X), self._read_offset(X, offset))
 
-    def predict_interval(self, X: Any, level: float = 0.95, *, offset: Any = None) -> Floats:
-        """Limits for new responses, (m, 2), from the errors' own shape and spread and the uncertainty of the mean."""
+    def predict_interval(self, X: Any, level: float = 0.95, *, kind: str = "response", offset: Any = None) -> Floats:
+        """Limits (m, 2) for a new "response", from the errors' own shape and spread, or for its "mean".
+
+        Those for the mean do not assume that the link is straight.
+        """
         require_number("level", level, 0, 1)
+        require_choice("kind", kind, ["response", "mean"])
+        if kind == "mean":
+            return super().predict_interval(X, level, offset=offset)
         return self._fit.prediction_limits(self._read_x(X), self._read_offset(X, offset), level)

@@ -7,8 +7,10 @@ import numpy as np
 from indexspan.index.record import IndexFit
 from indexspan.inference.estimates import Estimates
 from indexspan.inputs.sample import Sample, Schema
+from indexspan.margins import mean_label
 from indexspan.models.single_index.report import IndexResult, coefficients
 from indexspan.numerics.arrays import Floats
+from indexspan.present.effects import effect_intervals
 from indexspan.present.panels import Chart, Intervals, Line, Panel
 
 _INDEX = "index (X @ coef)"
@@ -16,16 +18,14 @@ _INDEX = "index (X @ coef)"
 
 def index_panels(result: IndexResult, schema: Schema, sample: Sample | None) -> dict[str, Panel]:
     """The link, the residuals if there are rows, the coefficients, and the marginal effects if they are known."""
-    fit, response = result.fit, schema.responses[0]
-    y_label = f"P({response} = {schema.classes[1]})" if schema.classes else response
+    fit, y_label = result.fit, mean_label(schema)
     panels: dict[str, Panel] = {"link": _link_chart(result, y_label, sample)}
     if sample is not None:
         panels["residuals"] = _residual_chart(fit, sample)
     index, title = coefficients(fit, schema).take(fit.index_columns), "Index coefficients, with 95% intervals"
     panels["coefficients"] = index_intervals(title, index, fit.scales[fit.index_columns])
-    if effects := result.effects:
-        title, label = "Average marginal effects, with 95% intervals", f"change in {y_label} for one unit"
-        panels["effects"] = Intervals(title, label, effects.names, effects.estimate, effects.interval(0.95))
+    if result.effects and result.effects.spans is not None:
+        panels["effects"] = effect_intervals(result.effects, y_label)
     return panels
 
 
@@ -43,12 +43,18 @@ def _link_chart(result: IndexResult, y_label: str, sample: Sample | None) -> Cha
         if fit.link.family != "binomial":
             adjusted = sample.y * np.exp(-beside) if fit.link.family == "poisson" else sample.y - beside
         points = _within_link(fit, sample.x @ fit.coef, adjusted)
+        if len(fit.linear_columns) or sample.offset is not None:
+            y_label += ", with the linear part at its mean" if sample.offset is None else ", at an offset of 0"
+    ends = fit.link.curve.knots[[0, -1]] + fit.centre @ fit.coef
+    if points is not None:
+        ends = np.append(ends, points[0])
+    index = np.linspace(ends.min(), ends.max(), 301)
+    heights = fit.link.mean(fit.link(index - fit.centre @ fit.coef))
     if bands := result.bands:
-        line = Line(bands.index, bands.link.curve, band=bands.link.limits(0.95, simultaneous=True))
+        # The band stops short of the outermost rows, but the link goes on, dotted.
+        line = Line(bands.index, bands.link.curve, band=bands.link.limits(0.95, True), beyond=(index, heights))
         return Chart("Link, with a 95% simultaneous band", _INDEX, y_label, [line], points)
-    index = np.linspace(fit.link.curve.knots[0], fit.link.curve.knots[-1], 201)
-    line = Line(index + fit.centre @ fit.coef, fit.link.mean(fit.link(index)))
-    return Chart("Link", _INDEX, y_label, [line], points)
+    return Chart("Link", _INDEX, y_label, [Line(index, heights)], points)
 
 
 def _residual_chart(fit: IndexFit, sample: Sample) -> Chart:

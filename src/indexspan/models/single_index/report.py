@@ -9,7 +9,11 @@ from indexspan.errors import quote_names
 from indexspan.families import FAMILIES
 from indexspan.index.bands import Bands
 from indexspan.index.record import IndexFit
+from indexspan.inference.effects import Effects
 from indexspan.inference.estimates import Estimates, HypothesisTest
+from indexspan.inference.wald import wald_test
+from indexspan.inputs.design import Design, Factor
+from indexspan.inputs.expressions import Call, Constant, Expression, Transform, Variable, variables_of
 from indexspan.inputs.sample import Schema
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.curve import Curve
@@ -29,7 +33,7 @@ class IndexResult:
     warnings: tuple[str, ...]
     n_trimmed: int
     trimmed_ends: bool
-    effects: Estimates | None = None
+    effects: Effects | None = None
     bands: Bands | None = None
     linearity: HypothesisTest | None = None
     single_index: HypothesisTest | None = None
@@ -63,7 +67,7 @@ def summarise_index(result: IndexResult, schema: Schema, title: str, method: str
         cause = "at the ends of the index" if result.trimmed_ends else "with extreme predictors"
         facts["Trimmed"] = f"{result.n_trimmed:,} row{'s' * (result.n_trimmed > 1)} {cause}"
     figures = {"bandwidth": fit.bandwidth, "loss": fit.loss, "r_squared": explained}
-    return Summary(title, facts, tables, _reading(fit, index, schema), result.warnings, record | figures)
+    return Summary(title, facts, tables, [_link_reading(result, schema)], result.warnings, record | figures)
 
 
 def _named(estimates: Estimates, values: Floats) -> dict[str, float]:
@@ -78,17 +82,90 @@ def _normalisation(fit: IndexFit, schema: Schema) -> str:
     )
 
 
-def _reading(fit: IndexFit, index: Estimates, schema: Schema) -> list[str]:
+def outcome(schema: Schema) -> str:
     response = schema.responses[0]
-    subject = f"The chance that {response} is {schema.classes[1]}" if schema.classes else f"The mean of {response}"
-    sentences = [f"{subject} {link_shape(fit.link.curve, fit.index_scale)} along the index."]
-    if len(index.names) == 1:
-        return sentences
-    if moves := index_moves(index):
-        sentences.append(f"The index {moves}.")
-    if unclear := [name for name, p_value in zip(index.names, index.p_value, strict=True) if p_value >= 0.05]:
+    return f"the chance that {response} is {schema.classes[1]}" if schema.classes else f"the mean of {response}"
+
+
+def _has_signal(result: IndexResult) -> bool:
+    return not any(warning.startswith("No clear signal") for warning in result.warnings)
+
+
+def _link_reading(result: IndexResult, schema: Schema) -> str:
+    fit, subject = result.fit, outcome(schema)
+    if not _has_signal(result):
+        return f"There is no clear evidence that {subject} changes along the index."
+    curve, scale = fit.link.curve, FAMILIES[fit.link.family].scale
+    is_straight = np.ptp(curve.slopes) <= 1e-9 * np.abs(curve.slopes).max()
+    remark = (", in a straight line" + f" on the {scale} scale" * bool(scale)) * bool(is_straight)
+    return f"T{subject[1:]} {link_shape(curve, fit.index_scale)} along the index{remark}."
+
+
+def variables_reading(result: IndexResult, schema: Schema, ties: Sequence[Sequence[str]]) -> list[str]:
+    """A direction for each variable that one coefficient speaks for, and a joint test for any other."""
+    fit, table = result.fit, coefficients(result.fit, schema)
+    if not _has_signal(result) or len(table.names) == 1:
+        return []
+    alone, joint, unclear = [], [], []
+    for name, (columns, is_alone) in _columns_by_variable(schema, ties).items():
+        if not (columns := [j for j in columns if j not in fit.omitted]):
+            continue
+        p_values = np.where(table.std_error[columns] == 0, 0, table.p_value[columns])
+        if is_alone:
+            alone += columns
+            unclear += [table.names[columns[0]]] * bool(p_values[0] >= 0.05)
+        elif np.isfinite(p_values).all():
+            restrictions, zeros = np.eye(len(table.names))[columns], np.zeros(len(columns))
+            test = wald_test(table, fit.covariance, restrictions, zeros, "", schema.n_clusters)
+            # Where the joint test and the single ones disagree, nothing is said.
+            if (p_values < 0.05).any() and (test.reason or test.p_value < 0.05):
+                joint.append(name)
+            elif (p_values >= 0.05).all() and test.p_value >= 0.05:
+                unclear.append(name)
+    sentences = []
+    in_index = fit.index_columns if len(fit.index_columns) > 1 else fit.index_columns[:0]
+    for subject, part in (("The index", in_index), (f"Beside the index, {outcome(schema)}", fit.linear_columns)):
+        if moves := index_moves(table.take(np.intersect1d(alone, part).astype(int))):
+            sentences.append(f"{subject} {moves}.")
+    if joint:
+        verb, own = ("matter", "their") if joint[1:] else ("matters", "its")
+        sentences.append(
+            f"{quote_names(joint)} {verb}, in a way that no one coefficient gives: see {own} marginal effects."
+        )
+    if unclear:
         sentences.append(f"{quote_names(unclear)} {'are each' if unclear[1:] else 'is'} not significant at 5%.")
     return sentences
+
+
+def _columns_by_variable(schema: Schema, ties: Sequence[Sequence[str]]) -> dict[str, tuple[list[int], bool]]:
+    """Each variable's columns, and whether it has one that only rises with it and holds no other."""
+    design = schema.design or Design.of_numbers([Factor(name, Variable(name)) for name in schema.predictors])
+    sources = {follower: rest for follower, *rest in ties}
+    found: dict[str, tuple[list[int], bool]] = {}
+    for term, span in zip(design.terms, design.spans, strict=True):
+        expressions = [design.factors[f].expression for f in term.factors]
+        held = [name for expression in expressions for name in variables_of(expression)]
+        is_simple = len(span) == len(expressions) == 1 and _only_rises(expressions[0]) and held[0] not in sources
+        for name in dict.fromkeys(source for it in held for source in sources.get(it, [it])):
+            found[name] = ([*found[name][0], *span], False) if name in found else (list(span), is_simple)
+    return found
+
+
+def _only_rises(expression: Expression) -> bool:
+    match expression:
+        case Call("log" | "log1p" | "log2" | "log10" | "sqrt" | "arcsinh" | "exp" | "floor", (inner,)):
+            return _only_rises(inner)
+        case (
+            Transform("scale" | "center", inner) | Call("+", (Constant(), inner)) | Call("+" | "-", (inner, Constant()))
+        ):
+            return _only_rises(inner)
+        case Call("*" | "/" | ">" | ">=", (inner, Constant(float(size)))) if size > 0:
+            return _only_rises(inner)
+    return isinstance(expression, Variable)
+
+
+def effects_notes(result: IndexResult) -> tuple[str, ...]:
+    return ("The averages leave out the trimmed rows.",) * bool(result.n_trimmed)
 
 
 def index_moves(index: Estimates) -> str:
@@ -106,18 +183,28 @@ def index_moves(index: Estimates) -> str:
 
 
 def link_shape(link: Curve, scale: float = 1.0) -> str:
-    """The link's moves across the middle of an index of this standard deviation, less any that are small."""
-    heights = link(np.linspace(max(link.knots[0], -1.8 * scale), min(link.knots[-1], 1.8 * scale), 41))
+    """The link's large moves over the data and over the middle of an index of this standard deviation."""
+    low, high = link.knots[[0, -1]]
+    whole, middle = link(np.linspace(low, high, 201)), link(np.linspace(max(low, -2 * scale), min(high, 2 * scale), 81))
+    moves = max(_moves(middle, 0.1), _moves(whole, 0.1), key=len)
+    if len(moves) == 1 and len(_moves(whole, 0.02)) > 1:
+        return f"mostly {moves[0]}"
+    return "rises and falls several times" if len(moves) > 3 else ", then ".join(moves) or "is flat"
+
+
+def _moves(heights: Floats, least: float) -> list[str]:
+    """The rises and falls that exceed this share of the range."""
     moves: list[str] = []
     low = high = heights[0]
+    threshold = least * np.ptp(heights)
     for height in heights:
         low, high = min(low, height), max(high, height)
         for move, distance in (("rises", height - low), ("falls", high - height)):
-            if distance > 0.2 * np.ptp(heights) and moves[-1:] != [move]:
+            if distance > threshold and moves[-1:] != [move]:
                 moves.append(move)
                 low = high = height
                 break
-    return "rises and falls several times" if len(moves) > 3 else ", then ".join(moves) or "is flat"
+    return moves
 
 
 def tests_table(tests: Sequence[tuple[str, HypothesisTest]]) -> Table:
@@ -138,8 +225,8 @@ def simple_model(fit: IndexFit, schema: Schema, family: str) -> str:
 def tests_reading(linearity: HypothesisTest, single_index: HypothesisTest, simple: str) -> list[str]:
     simple = "A logit" if simple == "logit" else f"A {simple} model"
     return [
-        _verdict(linearity, "Linearity", f"{simple} is rejected, so the link is needed", f"{simple} is not rejected"),
-        _verdict(single_index, "The single index", "One index is not enough", "One index appears to be enough"),
+        _verdict(linearity, "Linearity", f"{simple} is rejected", f"{simple} is not rejected"),
+        _verdict(single_index, "The single index", "One index is not enough", "One index is not rejected"),
     ]
 
 
@@ -148,18 +235,6 @@ def _verdict(test: HypothesisTest, name: str, rejected: str, kept: str) -> str:
         return f"{name} was not tested: {test.reason}."
     p_value = "< 0.001" if test.p_value < 0.001 else f"= {test.p_value:.3f}"
     return f"{rejected if test.p_value < 0.05 else kept} (p {p_value})."
-
-
-def effects_reading(effects: Estimates, schema: Schema) -> str:
-    if not (effects.p_value < 0.05).any():
-        return "No marginal effect is significant at 5%."
-    k = int(np.argmax(np.abs(np.nan_to_num(effects.z))))
-    lower, upper = effects.interval(0.95)
-    outcome = f"the chance that {schema.responses[0]} is {schema.classes[1]}" if schema.classes else schema.responses[0]
-    return (
-        f"The clearest effect is that of {effects.names[k]!r}: one unit, or the step from its baseline, changes "
-        f"{outcome} by {effects.estimate[k]:.3g} on average (95% interval {lower[k]:.3g} to {upper[k]:.3g})."
-    )
 
 
 def link_table(bands: Bands, level: float) -> Table:
