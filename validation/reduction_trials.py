@@ -139,7 +139,7 @@ def main():
     options = parse_options(__doc__, replicates=400)
     headings = ["data", "subjects", "last visit: least", "last visit: mean", "all visits: least", "width"]
     print_table("Coverage of planted effects, over their sizes", headings, planted_rows(options))
-    options.replicates = options.replicates * 5 // 2
+    options.replicates = options.replicates * 3 // 2
     headings = ["data", "effect", "bias", "completers' bias", "last visit", "mean of visits", "test rejects"]
     print_table("With 40% dropout", headings, dropout_rows(options))
     headings = ["design", "test rejects", "last visit", "mean of visits", "dimension found"]

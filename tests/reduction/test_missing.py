@@ -166,3 +166,17 @@ def test_a_saved_model_answers_the_same_questions(tmp_path):
     loaded = ix.load(tmp_path / "model.json")
     pd.testing.assert_frame_equal(loaded.contrast("arm", at="mean"), model.contrast("arm", at="mean"))
     assert loaded.summary().to_dict() == model.summary().to_dict()
+
+
+@pytest.mark.parametrize("method", ["adaptive", "upfrr"])
+def test_a_stated_dimension_carries_one_visits_gaps_to_the_others(method):
+    def fit(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(300, 3))
+        y = x[:, :1] * [1, 1, 1] + rng.normal(size=(300, 3))
+        y[:, 1:][rng.random((300, 2)) < 0.7] = np.nan
+        return ResponseReducer(method=method, n_components=1, basis="linear").fit(x, y)
+
+    models = [fit(seed) for seed in range(100)]
+    spread = np.std([model.result_.estimates.T.ravel() for model in models], axis=0)
+    assert_allclose(np.mean([model.coef_table().std_error for model in models[:10]], axis=0), spread, rtol=0.2)

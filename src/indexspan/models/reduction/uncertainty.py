@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 from indexspan.errors import require_number
 from indexspan.inference.estimates import HypothesisTest
+from indexspan.models.reduction.candidates import CandidateModels
 from indexspan.models.reduction.charts import Charts, information, posterior_tilts
 from indexspan.models.reduction.envelope import envelope_path
 from indexspan.models.reduction.fit import estimate_span, model_covariance
@@ -16,9 +17,8 @@ from indexspan.models.reduction.information import error_df, sandwich
 from indexspan.models.reduction.regression import Regression
 from indexspan.models.reduction.result import Reduction
 from indexspan.models.reduction.sampling import classical_variances, slope_df
-from indexspan.models.reduction.unstructured import free_candidates
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.subspaces import quadratic_forms
+from indexspan.numerics.subspaces import orthonormal, quadratic_forms
 
 _SIMULATIONS = 300
 _FLAT = 1e-12
@@ -119,20 +119,44 @@ def _gain(fit: Reduction, grid: _Grid, seed: int) -> Floats | float:
     if fit.assumes == "nothing" or fit.dimension == whole.n_responses:
         return 1.0
     plain, reduced = grid.classical(whole), replace(grid, loads=grid.loads[:, a:])
-    is_asymptotic = fit.candidates is not None or fit.settings.method in ("envelope", "upfrr")
+    method, covariance, own = fit.settings.method, fit.sampling.covariance, grid.classical(whole, a)
     if fit.dimension == 0:
-        own = grid.classical(whole, a)
-    elif fit.sampling.covariance is not None:
-        own, plain = _simulated_variances(fit, grid, seed)
-    elif not is_asymptotic:
-        own = _simulated_variances(fit, grid, seed)[0]
-    elif fit.candidates is not None:
-        own = grid.classical(whole, a) + _mixture_variances(fit, reduced)
+        return _ratio(own, plain)
+    if fit.candidates is not None:
+        mixture = fit.candidates if fit.frame is None else fit.candidates.mapped(fit.frame.T)
+        own += _mixture_variances(fit, mixture, reduced)
+        basis, scoring = mixture.bases[mixture.log_odds.argmax()], mixture.scorings[mixture.log_odds.argmax()]
+    elif method == "upfrr" or (method == "envelope" and covariance is None):
+        basis, scoring = fit.span.components.T, fit.span.weights.T
+        own += _asymptotic_variances(fit.regression, reduced, basis, scoring, method == "envelope")
     else:
-        span, blocks = fit.span, fit.settings.method == "envelope"
-        own = _asymptotic_variances(fit.regression, reduced, span.components.T, span.weights.T, blocks)
-        own += grid.classical(whole, a)
+        own, drawn = _simulated_variances(fit, grid, seed)
+        return _ratio(own, plain if covariance is None else drawn)
+    if covariance is None:
+        return _ratio(own, plain)
+    covariance, k = sandwich(covariance, whole.unwhitener, np.eye(whole.n_responses)), whole.n_responses
+    effects = [_design_effects(fit, grid, covariance, *span) for span in ((basis, scoring), (np.eye(k), np.eye(k)))]
+    return _ratio(own * effects[0], plain * effects[1])
+
+
+def _ratio(own: Floats, plain: Floats) -> Floats:
     return np.divide(own, plain, out=np.zeros_like(plain), where=plain > 0)
+
+
+def _design_effects(fit: Reduction, grid: _Grid, covariance: Floats, basis: Floats, scoring: Floats) -> Floats:
+    """A free span's variances (a, c) under this `covariance` of the effects, over those under the classical one.
+
+    To first order, such a span keeps all the noise in the terms that move the scores, and only the scores' in the rest.
+    """
+    whole, k = fit.least_squares, len(basis)
+    moving = orthonormal(fit.regression.effects @ scoring)
+    rest = np.eye(len(moving)) - moving @ moving.T
+    idle, responses = grid.loads @ np.pad(rest, (len(fit.adjusted), 0)), grid.across(np.eye(k))
+    responses, effects = np.hstack([responses, responses @ basis @ scoring.T]), []
+    for loads in np.stack([grid.loads - idle, idle], axis=1):
+        matrices = sandwich(covariance, loads, np.eye(k)), np.kron(loads @ loads.T, whole.residual)
+        effects.append(_ratio(*(quadratic_forms(responses, matrix) for matrix in matrices)))
+    return np.array(effects)
 
 
 def _asymptotic_variances(
@@ -156,10 +180,9 @@ def _asymptotic_variances(
     return np.outer((grid.loads**2).sum(axis=1), within) + across
 
 
-def _mixture_variances(fit: Reduction, grid: _Grid) -> Floats:
+def _mixture_variances(fit: Reduction, mixture: CandidateModels, grid: _Grid) -> Floats:
     """n times the variances within each candidate model and between them."""
-    assert fit.candidates is not None
-    mixture, regression = fit.candidates if fit.frame is None else fit.candidates.mapped(fit.frame.T), fit.regression
+    regression = fit.regression
     effects, total = regression.effects, np.zeros(1)
     centre = fit.span.reduce(effects) if fit.assumes == "model" else mixture.mean_effects(effects)
     for j in np.flatnonzero(mixture.probabilities > 1e-4):
@@ -174,10 +197,7 @@ def _simulated_variances(fit: Reduction, grid: _Grid, seed: int) -> Floats:
     """n times the variances (2, a, c) with the reduction and without, from refits to moments drawn at random."""
     a, draws = len(fit.adjusted), []
     for effects, regression in _draw_moments(fit, np.random.default_rng(seed)):
-        if fit.assumes == "dimension":
-            reduced = np.vstack([effects[:a], free_candidates(regression, fit.dimension).mean_effects(effects[a:])])
-        else:
-            reduced = estimate_span(regression, fit.settings, fit.dimension)[0].reduce(effects, a)
+        reduced = estimate_span(regression, fit.settings, fit.dimension)[0].reduce(effects, a)
         draws.append(grid.loads @ np.stack([reduced, effects]))
     by_term = np.moveaxis(np.array(draws), 0, -1)
     return fit.size * np.array([[np.var(grid.across(term), axis=1, ddof=1) for term in side] for side in by_term])
@@ -187,9 +207,8 @@ def _draw_moments(fit: Reduction, random: np.random.Generator) -> Iterator[tuple
     """The effects (q, k) of all the terms, and the partial regression, under a normal model."""
     whole, a, covariance = fit.least_squares, len(fit.adjusted), fit.sampling.covariance
     k, root, df = whole.n_responses, _root(whole.residual, np.diag(whole.total)) / np.sqrt(fit.size), whole.residual_df
-    # These spans are consistent whatever the errors, and the noise in the dropped dimensions would distract them.
-    is_free = fit.settings.method in ("yoo-cook", "upfrr", "adaptive")
-    mean, errors_root = fit.span.reduce(whole.effects, a) if is_free else whole.effects, root
+    # Yoo–Cook's span is consistent whatever the errors, and the noise in the dropped dimensions would distract it.
+    mean, errors_root = fit.span.reduce(whole.effects, a) if fit.settings.method == "yoo-cook" else whole.effects, root
     if covariance is not None:
         covariance = sandwich(covariance, whole.unwhitener, np.eye(k))
         root = _root(covariance, np.tile(np.diag(whole.total), whole.n_terms))
