@@ -3,6 +3,7 @@
 import click
 
 import indexspan
+from indexspan.cli.compare import compare
 from indexspan.cli.fit import fit
 from indexspan.cli.predict import predict
 from indexspan.cli.session import Commands
@@ -16,5 +17,6 @@ def main() -> None:
 
 
 main.add_command(fit)
+main.add_command(compare)
 main.add_command(predict)
 main.add_command(study)

@@ -28,6 +28,7 @@ class Cells:
     heading: str
     values: Sequence[str]
     numeric: bool
+    has_points: bool = True
 
     @cached_property
     def width(self) -> int:
@@ -41,7 +42,7 @@ class Cells:
 
     def on_points(self, space: str = " ") -> "Cells":
         """The column with `space` added after its numbers, so that their decimal points line up when set right."""
-        if not self.numeric:
+        if not self.numeric or not self.has_points:
             return self
         tails = [len(value.lstrip("(<-0123456789,")) for value in self.values]
         longest = max(tails, default=0)
@@ -74,7 +75,7 @@ def wrap(text: str, width: int) -> list[str]:
 def table_cells(table: "Table") -> list[Cells]:
     """The labels, then each column."""
     labels = Cells(printable(table.label_heading), [printable(label) for label in table.labels], numeric=False)
-    if all(column.errors is None for column in table.columns):
+    if all(column.errors is None for column in table.columns) and not table.foot:
         return [labels, *map(_column_cells, table.columns)]
     pairs = [[_with_error(column, row) for row in range(len(table.labels))] for column in table.columns]
     # A row has a second line if any model has a standard error for it.
@@ -84,13 +85,18 @@ def table_cells(table: "Table") -> list[Cells]:
         for line in (0, 1)
         if not line or any(it[row][1] for it in pairs)
     ]
-    return [
-        Cells(labels.heading, ["" if line else labels.values[row] for row, line in lines], numeric=False),
-        *(
-            Cells(printable(column.heading), [texts[row][line] for row, line in lines], numeric=True)
-            for column, texts in zip(table.columns, pairs, strict=True)
-        ),
+    names = ["" if line else labels.values[row] for row, line in lines] + [printable(name) for name in table.foot]
+    foot = [_foot_cells(values.tolist()) for values in table.foot.values()]
+    return [Cells(labels.heading, names, numeric=False)] + [
+        Cells(printable(column.heading), [pairs[k][row][line] for row, line in lines] + [it[k] for it in foot], True)
+        for k, column in enumerate(table.columns)
     ]
+
+
+def _foot_cells(values: Sequence[float]) -> list[str]:
+    finite = [value for value in values if math.isfinite(value)]
+    write = _FORMATS["count"] if all(value.is_integer() for value in finite) else _number_format(finite)
+    return [write(value) if math.isfinite(value) else "" for value in values]
 
 
 def _with_error(column: "Column", row: int) -> tuple[str, str]:
@@ -99,7 +105,7 @@ def _with_error(column: "Column", row: int) -> tuple[str, str]:
     if not math.isfinite(value):
         return "", ""
     if not 0 < error < math.inf:
-        return _FORMATS["count"](value) if value.is_integer() else _number_format([value])(value), ""
+        return _number_format([value])(value), ""
     stars = "" if column.p_values is None else "*" * sum(column.p_values[row] < level for level in STAR_LEVELS)
     if error < _SMALLEST_FIXED / 10:
         return f"{value:.2e}{stars}", f"({error:.2e})"
@@ -129,7 +135,7 @@ def _column_cells(column: "Column") -> Cells:
     values = [float(value) for value in column.values]
     write = _number_format(values) if column.style == "number" else _FORMATS[column.style]
     texts = [write(value) if math.isfinite(value) else "" if math.isnan(value) else str(value) for value in values]
-    return Cells(heading, texts, numeric=True)
+    return Cells(heading, texts, numeric=True, has_points=column.style != "step")
 
 
 def _number_format(values: Sequence[float]) -> Callable[[float], str]:
@@ -164,6 +170,6 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     "statistic": lambda value: _fixed(value, 2),
     "count": lambda value: f"{value:,.0f}" if value.is_integer() else f"{value:,.1f}",
     "p_value": lambda value: f"<{_SMALLEST_P_VALUE}" if value < _SMALLEST_P_VALUE else f"{value:.3f}",
-    "step": lambda value: f"{value:.6g}" if value else "slope",
+    "step": lambda value: f"{value:+.6g}" if value else "slope",
     "percent": lambda value: f"{value:z.1%}",
 }

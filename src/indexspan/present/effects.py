@@ -31,14 +31,14 @@ def effects_reading(effects: Effects, outcome: str) -> list[str]:
         return ["No average marginal effect is significant at 5%."] * bool(np.isfinite(p_value).any())
     moves = ", and ".join(
         f"{verb} with {quote_names(listed)}"
-        for verb, sign in (("higher", 1), ("lower", -1))
+        for verb, sign in (("rises", 1), ("falls", -1))
         if (listed := [names[k] for k in clear if sign * effects.estimate[k] > 0])
     )
     k, (lower, upper) = clear[0], effects.interval(0.95)
     step = None if effects.steps is None else effects.steps[k]
     size = "" if step is None or names[k].endswith("]") else f" for a step of {step:g}" if step else " per unit"
     sentences = [
-        f"On average, and with the other variables held fixed, {outcome} is {moves}.",
+        f"On average, and with the other variables held fixed, {outcome} {moves}.",
         f"The clearest effect is that of {names[k]!r}: {_rounded(effects.estimate[k])}{size} "
         f"(95% interval {_rounded(lower[k])} to {_rounded(upper[k])}).",
     ]

@@ -59,7 +59,7 @@ def _floats(table: "Table") -> list[str]:
     """One float, or several where the table is wider or longer than a page."""
     columns = table_cells(table)
     tabulars = [
-        _tabular(block, slice(start, start + _PAGE_ROWS))
+        _tabular(block, slice(start, start + _PAGE_ROWS), len(table.foot))
         for block in split_wide(columns, _PAGE_WIDTH)
         for start in range(0, max(1, len(columns[0].values)), _PAGE_ROWS)
     ]
@@ -74,12 +74,14 @@ def _floats(table: "Table") -> list[str]:
     ]
 
 
-def _tabular(columns: Sequence[Cells], rows: slice) -> str:
+def _tabular(columns: Sequence[Cells], rows: slice, n_foot: int) -> str:
     escaped = [
         Cells(_escape(cells.heading), [*map(_number if cells.numeric else _escape, cells.values[rows])], cells.numeric)
         for cells in columns
     ]
     heading, *body = (" & ".join(row) + r" \\" for row in zip(*(cells.padded() for cells in escaped), strict=True))
+    if n_foot and 0 < (place := len(columns[0].values) - n_foot - rows.start) < len(body):
+        body.insert(place, r"\midrule")
     alignment = "".join("r" if cells.numeric else "l" for cells in columns)
     lines = [r"\toprule", heading, r"\midrule", *body, r"\bottomrule"]
     tabular = "\n".join([rf"\begin{{tabular}}{{{alignment}}}", *lines, r"\end{tabular}"])

@@ -35,7 +35,10 @@ class Column:
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """Labelled rows under `title`; `key` names the table in JSON. NaN prints as a blank, and `notes` go below."""
+    """Labelled rows under `title`; `key` names the table in JSON. NaN prints as a blank.
+
+    In print, the `foot` adds rows with a number for each column, and the `notes` go below.
+    """
 
     key: str
     title: str
@@ -43,6 +46,7 @@ class Table:
     labels: Sequence[str]
     columns: Sequence[Column]
     notes: Sequence[str] = ()
+    foot: Mapping[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def of_estimates(cls, key: str, title: str, estimates: Estimates, level: float = 0.95) -> "Table":

@@ -28,11 +28,13 @@ def render_summary(summary: "Summary") -> str:
 def render_table(table: "Table") -> str:
     blocks = split_wide([column.on_points() for column in table_cells(table)], _screen_width())
     notes = [_paragraph("", note) for note in table.notes]
-    return "\n".join([_paragraph("", table.title), "\n\n".join(map(_block, blocks)), *notes])
+    return "\n".join([_paragraph("", table.title), "\n\n".join(_block(it, len(table.foot)) for it in blocks), *notes])
 
 
-def _block(columns: Sequence[Cells]) -> str:
+def _block(columns: Sequence[Cells], n_foot: int) -> str:
     heading, *rows = ((" " * GAP).join(row) for row in zip(*(column.padded() for column in columns), strict=True))
+    if n_foot:
+        rows.insert(-n_foot, "-" * cell_len(heading))
     return "\n".join(line.rstrip() for line in [heading, "-" * cell_len(heading), *rows])
 
 
