@@ -4,16 +4,16 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
-from sklearn.base import clone
 import statsmodels.formula.api as smf
 from click.testing import CliRunner
+from numpy.testing import assert_allclose
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import indexspan as ix
 from indexspan.cli import main
@@ -70,7 +70,9 @@ def test_least_squares_clearly_wins_on_a_symmetric_link(frame):
 
 def test_folds_ignore_row_order_and_keep_copies_together(frame):
     def error(rows):
-        return ix.compare([ix.fit("y + square ~ a + b + c", rows, method="prr", n_components=2)]).to_frame()["cv_error"][:1]
+        return ix.compare([ix.fit("y + square ~ a + b + c", rows, method="prr", n_components=2)]).to_frame()[
+            "cv_error"
+        ][:1]
 
     assert_allclose(error(frame.sample(frac=1, random_state=0)), error(frame))
     # Copies that were split between folds would pull the error down towards that of the training rows.
@@ -121,7 +123,9 @@ def test_the_baseline_and_outside_models_have_scikit_learns_loss(frame, family):
     options = {"params": {"sample_weight": weights}, "method": "predict_proba" if binary else "predict"}
     predictions = cross_val_predict(plain, x, y, groups=clusters, cv=LeaveOneGroupOut(), **options)
     assert_allclose(table["cv_error"].iloc[[0, 2]], loss(y, predictions, sample_weight=weights), rtol=1e-5)
-    assert table.loc["index", "gain"] == pytest.approx(table["cv_error"].iloc[2] - table.loc["index", "cv_error"], abs=1e-6)
+    assert table.loc["index", "gain"] == pytest.approx(
+        table["cv_error"].iloc[2] - table.loc["index", "cv_error"], abs=1e-6
+    )
 
 
 def test_a_gap_has_the_standard_error_of_the_paired_losses(frame):
@@ -129,7 +133,9 @@ def test_a_gap_has_the_standard_error_of_the_paired_losses(frame):
     x, y = few[["a", "b"]], few["y"]
     table = ix.compare([ix.fit("y ~ a + b", few), DummyRegressor()], cv=40).to_frame()
     plain, dummy = ((y - cross_val_predict(it, x, y, cv=40)) ** 2 for it in (LinearRegression(), DummyRegressor()))
-    assert_allclose(table.loc["DummyRegressor", ["gain", "gain_std_error"]], [(plain - dummy).mean(), (plain - dummy).sem()])
+    assert_allclose(
+        table.loc["DummyRegressor", ["gain", "gain_std_error"]], [(plain - dummy).mean(), (plain - dummy).sem()]
+    )
 
 
 def test_the_table_for_a_paper(frame):
@@ -137,7 +143,9 @@ def test_the_table_for_a_paper(frame):
     table, ols = ix.compare(models, cv=2).table("effects"), smf.ols("y ~ a + b + group", frame).fit(cov_type="HC2")
     values = table.to_frame()
     assert_allclose(values[["a <b>", "a <b>_std_error"]], models["a <b>"].marginal_effects()[["estimate", "std_error"]])
-    assert_allclose(values[["linear", "linear_std_error"]], np.column_stack([ols.params, ols.bse])[[2, 3, 1]], rtol=1e-6)
+    assert_allclose(
+        values[["linear", "linear_std_error"]], np.column_stack([ols.params, ols.bse])[[2, 3, 1]], rtol=1e-6
+    )
     estimate, error = f"{ols.params['a']:.4f}", f"({ols.bse['a']:.4f})"
     assert re.search(rf"{estimate}\*\*\*\n .*{re.escape(error)}\n", str(table))
     assert rf"${estimate}$\rlap{{$^{{***}}$}}" in table.to_latex()

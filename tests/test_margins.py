@@ -273,7 +273,7 @@ def test_the_reading_speaks_of_variables():
     model = ix.fit("hump ~ a + age + age^2 + pay", frame)
     assert model.summary().reading[1:3] == [
         "The index rises with 'a'.",
-        "'age' matters, in a way that no one coefficient gives: see its marginal effects.",
+        "'age' matters, by a joint test. No one coefficient gives the direction: see its marginal effects.",
     ]
     assert "The index" not in " ".join(model.summary(effects=True).reading)
     assert ix.fit("pay ~ a + age", FRAME).summary().reading == [

@@ -75,13 +75,13 @@ class End(NamedTuple):
         return moved
 
 
+def in_rows(values: Floats, rows: Ints) -> Floats:
+    return values if len(values) == 1 else values[rows]
+
+
 def ends_of(change: Change, x: Floats, rows: Ints, scales: Floats) -> Iterator[End]:
     """The predictions whose sum is the change's effect on the `rows`, whose predictors are x."""
-
-    def in_rows(values: Floats) -> Floats:
-        return values if len(values) == 1 else values[rows]
-
-    columns, after, shifts = change.columns, in_rows(change.after), [in_rows(shift) for shift in change.shifts]
+    columns, after, shifts = change.columns, in_rows(change.after, rows), [in_rows(it, rows) for it in change.shifts]
     if not columns:
         yield End(columns, after, shifts[1], np.ones(1))
     elif change.before is None:
@@ -90,8 +90,28 @@ def ends_of(change: Change, x: Floats, rows: Ints, scales: Floats) -> Iterator[E
         for step in (-half, half):
             yield End(columns, x[:, columns] + after * step[:, None], shifts[1] * step, 0.5 / step)
     else:
-        yield End(columns, in_rows(change.before), shifts[0], -np.ones(1))
+        yield End(columns, in_rows(change.before, rows), shifts[0], -np.ones(1))
         yield End(columns, after, shifts[1], np.ones(1))
+
+
+def average_changes(
+    predict: Callable[[Floats, Floats], tuple[Floats, Floats]],
+    shares: Floats,
+    x: Floats,
+    rows: Ints,
+    changes: Sequence[Change],
+    scales: Floats,
+) -> tuple[Floats, Floats]:
+    """Each change's effect (n, k) on the `rows` whose predictors are x, and the gradients (q, k) of their sums.
+
+    `predict` takes predictors and weights, and gives the means (n,) and the gradient (q,) of their weighted sum.
+    """
+    effects, gradients = [], []
+    for change in changes:
+        ends = [(end.factor, *predict(end.moved(x), shares * end.factor)) for end in ends_of(change, x, rows, scales)]
+        effects.append(sum(factor * means for factor, means, _ in ends))
+        gradients.append(sum(gradient for _, _, gradient in ends))
+    return np.column_stack(effects), np.column_stack(gradients)
 
 
 def logarithm_of(mean: Floats) -> Floats:

@@ -142,7 +142,8 @@ def _number_format(values: Sequence[float]) -> Callable[[float], str]:
     """Decimals common to the column, with more for any value that they would leave under three digits."""
     # Where some values need a power of ten, their near neighbours take one too.
     smallest = _SMALLEST_FIXED * (10 if any(0 < abs(value) < _SMALLEST_FIXED for value in values) else 1)
-    powers = [_power(value) for value in values if smallest <= abs(value) < _LARGEST_FIXED] or [3]
+    largest = _LARGEST_FIXED / (100 if any(_LARGEST_FIXED <= abs(value) < math.inf for value in values) else 1)
+    powers = [_power(value) for value in values if smallest <= abs(value) < largest] or [3]
     for_largest, for_smallest = 3 - max(powers), 2 - min(powers)
     # The largest value may grow from four digits to six, if that lets the whole column share its decimals.
     common = max(0, for_largest, for_smallest if for_smallest <= for_largest + 2 else 0)
@@ -150,7 +151,7 @@ def _number_format(values: Sequence[float]) -> Callable[[float], str]:
     def write(value: float) -> str:
         if value == 0:
             return _fixed(0, common)
-        if abs(value) < smallest:
+        if not smallest <= abs(value) < largest:
             return f"{value:.3e}"
         return _fixed(value, max(common, 2 - _power(value)))
 

@@ -14,6 +14,7 @@ from indexspan.present.effects import effect_intervals
 from indexspan.present.panels import Chart, Intervals, Line, Panel
 
 _INDEX = "index (X @ coef)"
+_FEW_VALUES = 15
 
 
 def index_panels(result: IndexResult, schema: Schema, sample: Sample | None) -> dict[str, Panel]:
@@ -58,16 +59,16 @@ def _link_chart(result: IndexResult, y_label: str, sample: Sample | None) -> Cha
 
 
 def _residual_chart(fit: IndexFit, sample: Sample) -> Chart:
-    """Residuals of 0s and 1s form two streaks, so those are averaged in bins along the index."""
+    """The residuals of a response with few values form streaks, so those are averaged in bins along the index."""
     p, index = fit.mean(sample.x, sample.offset), sample.x @ fit.coef
-    if not sample.schema.classes:
+    if len(np.unique(sample.y)) > min(_FEW_VALUES, len(p) / 10) and not sample.schema.classes:
         points = _within_link(fit, index, sample.y - p)
         return Chart("Residuals", _INDEX, "residual", points=points, y_reference=0)
     weights = np.ones(len(index)) if sample.weights is None else sample.weights
     bins = np.argsort(np.argsort(index)) * min(round(len(index) ** 0.5), 100) // len(index)
     place, residual, variance = (
         np.bincount(bins, weights * values) / np.bincount(bins, weights)
-        for values in (index, sample.y - p, weights * p * (1 - p))
+        for values in (index, sample.y - p, weights * (p * (1 - p) if sample.schema.classes else (sample.y - p) ** 2))
     )
     place, spread = _within_link(fit, place, np.column_stack([residual, variance / np.bincount(bins, weights)]))
     band = Line(place, 0 * place, band=(-2 * np.sqrt(spread[:, 1]), 2 * np.sqrt(spread[:, 1])))

@@ -117,8 +117,8 @@ def variables_reading(result: IndexResult, schema: Schema, ties: Sequence[Sequen
         elif np.isfinite(p_values).all():
             restrictions, zeros = np.eye(len(table.names))[columns], np.zeros(len(columns))
             test = wald_test(table, fit.covariance, restrictions, zeros, "", schema.n_clusters)
-            # Where the joint test and the single ones disagree, nothing is said.
-            if (p_values < 0.05).any() and (test.reason or test.p_value < 0.05):
+            # Beside a significant coefficient, a joint test that finds nothing goes unmentioned.
+            if test.p_value < 0.05 or (test.reason and (p_values < 0.05).any()):
                 joint.append(name)
             elif (p_values >= 0.05).all() and test.p_value >= 0.05:
                 unclear.append(name)
@@ -130,7 +130,7 @@ def variables_reading(result: IndexResult, schema: Schema, ties: Sequence[Sequen
     if joint:
         verb, own = ("matter", "their") if joint[1:] else ("matters", "its")
         sentences.append(
-            f"{quote_names(joint)} {verb}, in a way that no one coefficient gives: see {own} marginal effects."
+            f"{quote_names(joint)} {verb}, by a joint test. No one coefficient gives the direction: see {own} marginal effects."
         )
     if unclear:
         sentences.append(f"{quote_names(unclear)} {'are each' if unclear[1:] else 'is'} not significant at 5%.")
