@@ -273,7 +273,7 @@ def test_the_reading_speaks_of_variables():
     model = ix.fit("hump ~ a + age + age^2 + pay", frame)
     assert model.summary().reading[1:3] == [
         "The index rises with 'a'.",
-        "'age' matters, by a joint test. No one coefficient gives the direction: see its marginal effects.",
+        "'age' matters, by a joint test; its marginal effects give the direction.",
     ]
     assert "The index" not in " ".join(model.summary(effects=True).reading)
     assert ix.fit("pay ~ a + age", FRAME).summary().reading == [
@@ -305,3 +305,34 @@ def test_the_reading_speaks_of_variables():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ix.InputError, match=message):
         ix.fit("I(y - 3) ~ a + age + log(pay) + region", FRAME).marginal_effects(**options)
+
+
+def test_a_reduction_without_loss_gives_least_squares_for_each_response():
+    formula = "a + age + age^2 + region"
+    model = ix.fit(f"line + y ~ {formula}", FRAME, "prr", n_components=2)
+    effects, means = model.marginal_effects(), model.adjusted_predictions({"a": 1, "age": 30, "region": "s"})
+    row = pd.DataFrame({"a": [1], "age": 30, "region": "s"})
+    assert effects.index.names == ["response", "variable"]
+    ols = smf.ols("line ~ a + age + I(age**2) + region", FRAME).fit()
+    assert_allclose(
+        effects.loc["line"].loc[["region[n]", "a"], ["estimate", "std_error"]],
+        np.column_stack([ols.params, ols.bse])[[1, 3]],
+        rtol=0.1,
+    )
+    expected = ols.get_prediction(row)
+    assert_allclose(means.iloc[0, :2], [expected.predicted_mean[0], expected.se_mean[0]], rtol=0.1)
+    assert_allclose(model.predict_interval(row, kind="mean")[0], means[["lower", "upper"]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("method", "options"), [("adaptive", {}), ("prr", {"n_components": 1, "basis": "quadratic"})])
+def test_the_effects_on_several_responses_are_changes_in_predict(method, options):
+    model = ix.fit("line + y + pay ~ a + age + sqrt(tenure) + region", FRAME, method, **options)
+    effects = model.marginal_effects()
+    for name, rows in effects.groupby("variable"):
+        assert_allclose(rows.estimate, by_prediction(model, FRAME, name, rows.step.iloc[0]), rtol=1e-4, atol=1e-7)
+    relative = model.marginal_effects(kind="semi-elasticity", variables="region", among={"region": "e"})
+    rows = FRAME[FRAME.region == "e"]
+    expected = np.log(model.predict(rows.assign(region="s")) / model.predict(rows)).mean(axis=0)
+    assert_allclose(relative.estimate.xs("region[s]", level=1), expected, atol=1e-12)
+    assert_allclose(model.adjusted_predictions().estimate, model.predict(FRAME).mean(axis=0))
+    assert len(model.plot_predictions("age").axes[0].lines) == 3

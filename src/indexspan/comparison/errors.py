@@ -119,7 +119,11 @@ def error_reading(errors: Table, baseline: bool) -> list[str]:
     if baseline and (plain := frame.index[-1]) in scored.index:
         others = scored.drop(plain)
         sign = np.sign(others["gain"]) * _is_clear(others, "gain")
-        for value, verdict in ((1, "clearly better than"), (0, "neither clearly better nor worse than"), (-1, "clearly worse than")):
+        for value, verdict in (
+            (1, "clearly better than"),
+            (0, "neither clearly better nor worse than"),
+            (-1, "clearly worse than"),
+        ):
             if names := list(others.index[sign == value]):
                 sentences.append(
                     f"{quote_names(names)} predict{'s' * (not names[1:])} {verdict} the plain {plain} model."

@@ -39,7 +39,9 @@ class Block:
     def effects(self, shares: Floats) -> tuple[Floats, Floats]:
         """Each change's effect on each row, (n, k), and the gradients (q, k) of their sums times the `shares`."""
         found = [
-            self._derivative(change, shares) if change.columns and change.before is None else self._difference(change, shares)
+            self._derivative(change, shares)
+            if change.columns and change.before is None
+            else self._difference(change, shares)
             for change in self._case.changes
         ]
         effects, gradients = zip(*found, strict=True)
@@ -50,7 +52,9 @@ class Block:
         for columns, values, shift, factor in ends_of(change, self._x, self._rows, self._record.scales):
             movement, weights = values - self._x[:, columns], shares * factor
             if movement.any() or shift.any():
-                state = self._state(np.dot(movement, self._coef[columns]), np.dot(movement, self._linear[columns]) + shift)
+                state = self._state(
+                    np.dot(movement, self._coef[columns]), np.dot(movement, self._linear[columns]) + shift
+                )
             else:
                 state = self._unmoved
             effects.append(factor * state.values)

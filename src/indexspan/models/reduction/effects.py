@@ -29,7 +29,10 @@ class Averages:
         x, weights, found = case.x[rows], case.weights[rows], []
         shares, clusters = weights / weights.sum(), None if sample.clusters is None else sample.clusters[rows]
         for change in case.changes:
-            ends = [(end, self.fit.centred_terms(end.moved(x), self.custom)) for end in ends_of(change, x, rows, self.fit.basis.scale)]
+            ends = [
+                (end, self.fit.centred_terms(end.moved(x), self.custom))
+                for end in ends_of(change, x, rows, self.fit.basis.scale)
+            ]
             effects, variances, df = (self._in_logs if case.logarithm else self._in_levels)(change, ends, shares)
             own = shares[:, None] * (effects - (estimate := shares @ effects))
             own = own if clusters is None else sum_by(clusters, own)

@@ -1,6 +1,6 @@
 """The scikit-learn estimator for response reduction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,15 +8,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from indexspan.errors import InputError, require_number
-from indexspan.estimator import Estimator
-from indexspan.inference.estimates import HypothesisTest
+from indexspan.errors import InputError, require_choice, require_number
+from indexspan.inference.estimates import Estimates, HypothesisTest
+from indexspan.inputs.cases import Case
 from indexspan.inputs.matrices import require_same_length
 from indexspan.inputs.responses import read_scores
 from indexspan.inputs.sample import Sample, Schema
+from indexspan.margins import Margins
 from indexspan.models.reduction import report, resampling, tables, uncertainty
 from indexspan.models.reduction.bootstrap_table import tabulate
 from indexspan.models.reduction.contrasts import Questions
+from indexspan.models.reduction.effects import Averages
 from indexspan.models.reduction.expansion import features_of
 from indexspan.models.reduction.options import ReducerOptions
 from indexspan.models.reduction.panels import reduction_panels
@@ -35,7 +37,7 @@ _RESAMPLES = 400
 _MOST_IN_A_REPORT = 100
 
 
-class ResponseReducer(RSquared, Estimator[Reduction]):
+class ResponseReducer(RSquared, Margins[Reduction]):
     """Reduce r responses to the few directions in which their mean depends on the predictors.
 
     In `fit`, y may hold NaN, weights are relative, `frequencies` count repeated rows, and `clusters` take effect in
@@ -211,10 +213,14 @@ class ResponseReducer(RSquared, Estimator[Reduction]):
         mean = self._mean(self._read_x(X))
         return mean if mean.shape[1] > 1 else mean[:, 0]
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
-        """The lower and upper limits, of shape (m, r, 2), for each response of a new row, under normal errors."""
-        x, fit = self._read_x(X), self._assessed()
-        margins = uncertainty.prediction_margins(fit, x, fit.centred_terms(x, features_of(self._transformer)), level)
+    def predict_interval(self, X: Any, level: float = 0.95, *, kind: str = "response") -> Floats:
+        """The lower and upper limits (m, r, 2) for each "response" of a new row, under normal errors, or its "mean"."""
+        require_choice("kind", kind, ["response", "mean"])
+        x, fit, custom = self._read_x(X), self._assessed(), features_of(self._transformer)
+        if kind == "mean":
+            margins = Averages(fit, custom, self._options().seed).mean_margins(x, level)
+        else:
+            margins = uncertainty.prediction_margins(fit, x, fit.centred_terms(x, custom), level)
         return self._mean(x)[..., None] + margins[..., None] * [-1, 1]
 
     def impute_y(self, X: Any, y: Any = None) -> Floats:
@@ -336,6 +342,17 @@ class ResponseReducer(RSquared, Estimator[Reduction]):
         for rows in row_blocks(len(x), _BLOCK_ROWS):
             mean[rows] = fit.response_mean + fit.centred_terms(x[rows], custom) @ fit.coefficients
         return mean
+
+    def _measure(self, cases: Iterable[Case]) -> Iterable[Estimates]:
+        sample, averages = (
+            self.training_sample(""),
+            Averages(self._assessed(), features_of(self._transformer), self._options().seed),
+        )
+        assert self._training is not None
+        rows, fitted = np.arange(len(sample.x)), self._training.sample
+        if fitted is not None and fitted.row_numbers is not None:
+            rows = rows[np.isin(rows if sample.row_numbers is None else sample.row_numbers, fitted.row_numbers)]
+        return (averages.measure(case, sample, rows) for case in cases)
 
     def _questions(self) -> Questions:
         return Questions(self._assessed(), self.schema_, features_of(self._transformer), self._options().seed)

@@ -129,9 +129,7 @@ def variables_reading(result: IndexResult, schema: Schema, ties: Sequence[Sequen
             sentences.append(f"{subject} {moves}.")
     if joint:
         verb, own = ("matter", "their") if joint[1:] else ("matters", "its")
-        sentences.append(
-            f"{quote_names(joint)} {verb}, by a joint test. No one coefficient gives the direction: see {own} marginal effects."
-        )
+        sentences.append(f"{quote_names(joint)} {verb}, by a joint test; {own} marginal effects give the direction.")
     if unclear:
         sentences.append(f"{quote_names(unclear)} {'are each' if unclear[1:] else 'is'} not significant at 5%.")
     return sentences
