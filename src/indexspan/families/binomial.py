@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from indexspan.families.base import Family, Working
 from indexspan.numerics.arrays import Floats
@@ -23,7 +22,7 @@ class Binomial(Family):
         return np.log(np.maximum(mean, 1e-13) / np.maximum(1 - mean, 1e-13))
 
     def mean(self, predictor: Floats) -> Floats:
-        return expit(np.clip(predictor, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS))
+        return 1 / (1 + np.exp(-np.clip(predictor, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)))
 
     def slope(self, mean: Floats) -> Floats:
         return mean * (1 - mean)
@@ -40,4 +39,4 @@ class Binomial(Family):
         return -(y * np.log(mean + 1e-300) + (1 - y) * np.log(1 - mean + 1e-300))
 
     def prior_rows(self, mean: float, variance: float) -> float:
-        return 0.5 * variance / (mean * (1 - mean))
+        return variance / (mean * (1 - mean))

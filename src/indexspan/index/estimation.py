@@ -133,7 +133,6 @@ class _Job:
             # More rows from the same clusters say little more about the link.
             return engine.solve(replace(start, penalty=start.penalty * growth), _TOLERANCE)
         if start.is_straight:
-            start = engine.solve(start, 8 * ROUGH).predictor
             bent = bend(start, self.tuning)
             equations = engine.equations(bent)
             penalty, gain = Penalties(bent, equations).likeliest()

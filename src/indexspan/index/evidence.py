@@ -19,8 +19,7 @@ LEAST_GAIN = 2.0
 # In standard errors: near enough to compare fits.
 ROUGH = 0.5
 _PENALTY_RATIO = 4.0
-# The degrees of freedom of the Student's t likelihood by which fits are compared.
-_TAILS = 5.0
+_HEAVIEST_TAILS = 5.0
 
 
 @dataclass(frozen=True)
@@ -83,27 +82,46 @@ class Candidate:
         return max(1 - (self.freedom - 1) * self.dispersion / (spread + 1e-300), 0)
 
 
-def log_bayes_factor(new: Candidate, old: Candidate, units: Ints | None) -> float:
-    """The evidence for `new` over `old`, on rows that are independent between `units`.
+@dataclass(frozen=True)
+class Errors:
+    """What a flexible fit shows of the errors: the rows' scores, and Student's degrees of freedom for their `tails`.
+
+    Rows are independent between `units`.
+    """
+
+    scores: Floats
+    tails: float
+    units: Ints | None
+
+    @classmethod
+    def of(cls, fit: Candidate, units: Ints | None) -> "Errors":
+        (deviance, score, _), weights = fit.block.working, fit.block.rows.w
+        squares = deviance / weights / (1 - fit.leverage)
+        excess = max(np.mean(squares**2) / (np.mean(squares) ** 2 + 1e-300) - 3, 0) if squares.mean() > 1e-150 else 0
+        # An upper limit for the kurtosis, which the fit has diluted by mixing the rows' errors.
+        excess = (excess + 2 * np.sqrt(24 / len(squares))) / (1 - fit.leverage.mean()) ** 4
+        tails = max(4 + 6 / excess, _HEAVIEST_TAILS)
+        return cls(score / np.sqrt((1 - fit.leverage) * (1 + squares / (tails * fit.mean_deviance))), tails, units)
+
+
+def log_bayes_factor(new: Candidate, old: Candidate, errors: Errors) -> float:
+    """The evidence for `new` over `old`.
 
     A link can reach out to a few outliers, or to the noisiest rows or clusters. So each row's deviance is tempered
     as under Student's t, and the gain is divided by the design effect along the very change in the fit.
     """
     smooth, rough = sorted((old, new), key=lambda fit: (not fit.predictor.is_straight, fit.freedom))
-    weights, (_, score, information) = rough.block.rows.w, rough.block.working
+    weights, information, tails = rough.block.rows.w, rough.block.working.information, errors.tails
     scale = _logarithmic_mean(smooth.mean_deviance, rough.mean_deviance)
-    before, after = (np.log1p(fit.block.working.deviance / (weights * _TAILS * scale)) for fit in (smooth, rough))
-    gain = (_TAILS + 1) * scale * (weights @ (before - after)) + smooth.predictor.roughness - rough.predictor.roughness
+    before, after = (np.log1p(fit.block.working.deviance / (weights * tails * scale)) for fit in (smooth, rough))
+    gain = (tails + 1) * scale * (weights @ (before - after)) + smooth.predictor.roughness - rough.predictor.roughness
 
     # Both the change and the errors are bounded, as they are in the tempered gain.
-    dispersion, change = (
-        _logarithmic_mean(smooth.dispersion, rough.dispersion),
-        rough.block.values - smooth.block.values,
-    )
-    change /= np.sqrt(1 + information * change**2 / (weights * _TAILS * dispersion))
-    errors = score * np.exp(-after / 2) / np.sqrt(1 - rough.leverage)
-    terms = change * errors if units is None else np.bincount(units, change * errors)
-    expected = information @ change**2 * (errors @ (errors / weights)) / information.sum()
+    dispersion = _logarithmic_mean(smooth.dispersion, rough.dispersion)
+    change = rough.block.values - smooth.block.values
+    change /= np.sqrt(1 + information * change**2 / (weights * tails * dispersion))
+    terms = change * errors.scores if errors.units is None else np.bincount(errors.units, change * errors.scores)
+    expected = information @ change**2 * (errors.scores @ (errors.scores / weights)) / information.sum()
     dispersion *= max(terms @ terms / (expected + 1e-300), 1)
 
     # The posterior of a direction can be no wider than the sphere.
@@ -166,13 +184,13 @@ def choose_link(engine: Engine, line: Candidate, starts: Sequence[Predictor], un
     best, margin = line, LEAST_GAIN
     for start in starts:
         is_reached = not best.predictor.is_straight and abs(best.predictor.direction @ start.direction) > 0.95
-        curve = None if is_reached else _best_curve(engine, start, units)
-        if curve is not None and log_bayes_factor(curve, best, units) > margin:
-            best, margin = curve, 0.0
+        found = None if is_reached else _best_curve(engine, start, units)
+        if found is not None and log_bayes_factor(found[0], best, found[1]) > margin:
+            best, margin = found[0], 0.0
     return best
 
 
-def _best_curve(engine: Engine, start: Predictor, units: Ints | None) -> Candidate | None:
+def _best_curve(engine: Engine, start: Predictor, units: Ints | None) -> tuple[Candidate, Errors] | None:
     """Fit the direction with the link, and walk along the penalties for as long as the evidence rises."""
     rows = engine.blocks.blocks[0]
     # The knots and the first penalty are chosen at the start, and again once the direction has moved.
@@ -187,11 +205,12 @@ def _best_curve(engine: Engine, start: Predictor, units: Ints | None) -> Candida
             held = replace(engine, turn=False).solve(start, 8 * ROUGH, equations)
             start = engine.solve(held.predictor, 2 * ROUGH).predictor
     first = best = Candidate.fit(engine, start, equations)
+    errors = Errors.of(first, units)
     for ratio in (_PENALTY_RATIO, 1 / _PENALTY_RATIO):
         for _ in range(12 if best is first else 0):
             stepped = replace(best.predictor, penalty=best.predictor.penalty * ratio)
             trial = Candidate.fit(engine, stepped, best.solution.equations)
-            if log_bayes_factor(trial, best, units) <= 0.1:
+            if log_bayes_factor(trial, best, errors) <= 0.1:
                 break
             best = trial
-    return best
+    return best, errors

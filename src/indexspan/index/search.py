@@ -81,7 +81,7 @@ def _search_subsample(prepared: Prepared, size: int, options: IndexOptions) -> t
     size = max(size, 40 * n_index)
     while True:
         part = rows.take(slice(size if 2 * size < len(rows.y) else None))
-        direction, record = search(np.ascontiguousarray(part.x[:, :n_index]), part.y, part.w, options.random_state)
+        direction, record = search(np.ascontiguousarray(part.x[:, :n_index]), part.y, part.w, options.random_state, thorough=options.kernel is not None)
         if record.is_clear(n_index) or len(part.y) == len(rows.y):
             return direction, record
         size *= 4
@@ -92,13 +92,16 @@ def search_bandwidth(n_rows: int) -> float:
     return float(np.clip(0.3 * (300 / n_rows) ** 0.2, 0.2, 0.5))
 
 
-def search(z: Floats, y: Floats, w: Floats, random_state: int | None) -> tuple[Floats, Search]:
-    """The best unit direction for distinct, shuffled rows of whitened predictors z (n, p)."""
+def search(z: Floats, y: Floats, w: Floats, random_state: int | None, thorough: bool = True) -> tuple[Floats, Search]:
+    """The best unit direction for distinct, shuffled rows of whitened predictors z (n, p).
+
+    Unless it is `thorough`, it passes over starts that explain too little ever to pay for a curve.
+    """
     # A few large responses would have the criterion to themselves, so the search sees them compressed.
     y = y - np.median(y)
     y = np.arcsinh(y / (1.5 * np.mean(np.abs(y)) or 1))
     y = y - np.average(y, weights=w)
-    descents = _Descents(z, y, w)
+    descents = _Descents(z, y, w, thorough)
     trend, *curved = moment_starts(z, y, w)
     descents.descend(trend)
     if z.shape[1] > 1:
@@ -109,7 +112,8 @@ def search(z: Floats, y: Floats, w: Floats, random_state: int | None) -> tuple[F
 
 
 class _Descents:
-    def __init__(self, z: Floats, y: Floats, w: Floats) -> None:
+    def __init__(self, z: Floats, y: Floats, w: Floats, thorough: bool) -> None:
+        self._thorough = thorough
         self._z, self._variance = z, float(np.average(y**2, weights=w)) or 1.0
         self._bandwidth = search_bandwidth(len(y))
         self._criterion = Criterion(y, w, Groups.singletons(len(y)), Smoother(1), squared_error(y, w))
@@ -125,8 +129,13 @@ class _Descents:
         self._waiting += [(self._criterion.value(self._z @ start, self._bandwidth), start) for start in starts]
         self._waiting.sort(key=lambda pair: pair[0])
         for _ in range(min(most, len(self._waiting))):
-            if not self.settled():
+            if not self.settled() and (self._thorough or self._is_promising(self._waiting[0][0])):
                 self.descend(self._waiting.pop(0)[1])
+
+    def _is_promising(self, loss: float) -> bool:
+        """Whether a start explains more than chance would with its free coefficients, and a fair share of the best."""
+        (n, p), best = self._z.shape, min(optimum.loss for optimum in self._optima)
+        return self._variance - loss > max(p / n * self._variance, (self._variance - best) / 4)
 
     def _known(self, point: Floats) -> bool:
         length = np.sqrt(point @ point)

@@ -57,9 +57,8 @@ class Selector:
         choice = self._curve(self._line(options.family or Gaussian()))
         # Beside a linear part or an offset, the scale would change what those numbers mean.
         is_free = options.family is None and not options.linear and self.rows.offset is None
-        if is_free and self.response.low >= 0 and any(map(_spread_rises, (choice.fit, choice.line))):
-            logged = self._curve(self._log_line())
-            choice = logged if self._prefers(logged.fit, choice.fit) else choice
+        if is_free and self.response.low >= 0:
+            choice = self._on_better_scale(choice)
         insist = options.weighting == "efficient"
         weighting, fit = with_spread(choice.weighting, choice.fit, self.units, insist), choice.fit
         if options.weighting != "equal":
@@ -100,17 +99,27 @@ class Selector:
             starts.append(Predictor.line(direction, line.linear, line.coef[0], line.coef[1] * abs(trend)))
         return replace(choice, fit=choose_link(choice.engine, choice.line, starts, self.units))
 
-    def _prefers(self, logged: Candidate, plain: Candidate) -> bool:
-        """A log-linear mean stands unless it clearly predicts worse. Once it has to curve, it must predict better."""
-        y, highest = plain.block.rows.y, np.log(2 * plain.block.rows.y.max())
-        errors = y - np.exp(np.minimum(logged.left_out, highest)), y - np.maximum(plain.left_out, 0)
+    def _on_better_scale(self, plain: Choice) -> Choice:
+        """The log scale is for errors that grow with the mean.
+
+        A log-linear mean then stands unless a line clearly predicts better. One that has to curve must predict best.
+        """
+        rises = _spread_rises(plain.line, plain.engine.family)
+        if not rises and plain.fit is plain.line:
+            return plain
+        logged = self._log_line()
+        if not (rises or any(_spread_rises(it.fit, it.engine.family) for it in (plain, logged))):
+            return plain
+        logged, y = self._curve(logged), plain.line.block.rows.y
+        rival = plain.line if logged.fit is logged.line else plain.fit
+        errors = y - np.exp(np.minimum(logged.fit.left_out, np.log(2 * y.max()))), y - np.maximum(rival.left_out, 0)
         excess = self.rows.w * (errors[0] ** 2 - errors[1] ** 2)
-        return bool(excess.sum() < (2 * np.linalg.norm(excess) if logged.predictor.is_straight else 0))
+        return logged if excess.sum() < 2 * np.linalg.norm(excess) * (logged.fit is logged.line) else plain
 
 
-def _spread_rises(fit: Candidate) -> bool:
-    """Whether there is any sign that the errors of least squares grow with the mean."""
-    sizes = np.abs(pearson_residuals(fit, Gaussian()))
+def _spread_rises(fit: Candidate, family: Family) -> bool:
+    """Whether there is any sign that the errors grow with the mean."""
+    sizes = np.abs(fit.block.rows.y - family.mean(fit.block.values)) / np.sqrt(1 - fit.leverage)
     sizes, ranks = np.minimum(sizes, 4 * sizes.mean()), np.argsort(np.argsort(fit.left_out))
     statistic = (ranks - ranks.mean()) @ sizes / (ranks.std() * sizes.std() * np.sqrt(len(sizes)) + 1e-300)
     return bool(statistic * np.sqrt(fit.reliability) > 1.5)

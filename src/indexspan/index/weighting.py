@@ -23,7 +23,8 @@ class Weighting:
     """Turns whitened rows into those that the engine fits with `family`.
 
     A share of conjugate `prior` draws each response towards `mean`. The errors' `spread`, beyond the family's own
-    variance, is taken at the `pilot`, and where `precision` is not 0 the rows are weighed by that over its square.
+    variance, is taken at the `pilot`, and where `precision` is not 0 the rows are weighed
+    by that over its square plus a `floor`.
     Responses are winsorised at the `fences`, which widen where the pilot foresees an extreme value.
     """
 
@@ -33,6 +34,7 @@ class Weighting:
     pilot: Predictor | None = None
     spread: Spread = field(default_factory=Spread)
     precision: float = 0.0
+    floor: float = 0.0
     fences: Fences | None = None
 
     def __call__(self, rows: Rows) -> Rows:
@@ -44,7 +46,7 @@ class Weighting:
             ).clip(y)
         if self.prior:
             y = (y + self.prior * self.mean) / (1 + self.prior)
-        return replace(rows, y=y, precision=self.precision / self.scale(rows) ** 2 if self.precision else None)
+        return replace(rows, y=y, precision=self.precision / (self.scale(rows) ** 2 + self.floor) if self.precision else None)
 
     def scale(self, rows: Rows) -> Floats:
         if self.pilot is None or not self.spread.varies:
@@ -54,7 +56,7 @@ class Weighting:
     def expected(self, block: Linearised) -> Floats:
         """The variance of each row's score, up to a common factor."""
         rows, mean = block.rows, self.family.mean(block.values)
-        spread = self.scale(rows) ** 2 if rows.precision is None else rows.precision
+        spread = (self.scale(rows) * (1 if rows.precision is None else rows.precision)) ** 2
         return rows.w**2 * spread * (self.family.slope(mean) ** 2 / self.family.variance(mean)) + 1e-300
 
     @property
@@ -86,15 +88,19 @@ def reweigh(
     """Weigh the rows by their precision, and clip heavy tails, if that helps or if the user should `insist`."""
     rows, trial, fit = pilot.block.rows, plain, pilot
     huber = None
-    if may_clip and not insist and isinstance(plain.family, Gaussian):
-        huber = _huber(pearson_residuals(pilot, plain.family) / plain.scale(rows))
+    # Errors at a floor of the response, such as zero, are skewed whatever they look like together.
+    if may_clip and not insist and isinstance(plain.family, Gaussian) and np.mean(rows.y == rows.y.min()) < 0.05:
+        huber = _huber(pearson_residuals(pilot, plain.family) / plain.scale(rows), pilot.leverage.mean())
     # Twice, since the first spread is that of a fit that the noisiest rows have pulled about.
     for is_second in (False, True) if plain.spread.varies else (False,) * bool(huber):
         trial = with_spread(plain, fit, units, insist) if is_second else plain
-        inverse, information = trial.scale(rows) ** -2, pilot.block.working.information
+        # No row is known to be more precise than its fitted mean is.
+        variances, information = trial.scale(rows) ** 2, pilot.block.working.information
+        floor = float(2 * fit.leverage @ variances / len(variances)) * trial.spread.varies
+        inverse = 1 / (variances + floor)
         level = float(information.sum() / (information @ inverse))
         family = plain.family if huber is None else replace(huber, limit=huber.limit * np.sqrt(level))
-        trial = replace(trial, family=family, precision=level * trial.spread.varies)
+        trial = replace(trial, family=family, precision=level * trial.spread.varies, floor=floor)
         weighed = replace(engine, blocks=alone(replace(rows, precision=level * inverse)), family=family)
         fit = Candidate.fit(weighed, fit.predictor)
     if fit is pilot or not (insist or _improves(engine, weighed, fit, units)):
@@ -102,13 +108,13 @@ def reweigh(
     return trial, fit
 
 
-def _huber(standardised: Floats) -> Gaussian | None:
+def _huber(standardised: Floats, leverage: float) -> Gaussian | None:
     """Huber's loss, if the errors' tails are heavy enough to repay it. With any skew it would not estimate the mean."""
     errors = standardised - np.median(standardised)
     limit = 2.0 * float(np.median(np.abs(errors)))
     clipped, inside = np.clip(errors, -limit, limit), float(np.mean(np.abs(errors) <= limit))
     excess = np.clip(errors - clipped, -limit, limit)
-    repays = np.var(errors) > 1.2 * np.var(clipped) / inside**2 > 0
+    repays = np.var(errors) > (1.2 + 2 * leverage) * np.var(clipped) / inside**2 > 0
     return Gaussian(limit, inside) if repays and abs(excess.sum()) < 2 * np.linalg.norm(excess) else None
 
 
