@@ -158,7 +158,7 @@ class Penalties:
             return
         bends, self._count = predictor.coef[2:], equations.count
         residual = Engine.dispersion(predictor, equations) * equations.count - explained @ explained
-        straight = max(residual + 2 * bends @ score + bends @ reduced @ bends, 1e-300)
+        straight = max(residual + 2 * bends @ score + bends @ reduced @ bends, 1e-6 * (explained @ explained), 1e-200)
         self._sizes, self._shares = (
             np.maximum(sizes, 1e-12 * sizes[-1]),
             ((score + reduced @ bends) @ axes) ** 2 / straight,

@@ -61,7 +61,9 @@ class Selector:
             choice = self._on_better_scale(choice)
         insist = options.weighting == "efficient"
         weighting, fit = with_spread(choice.weighting, choice.fit, self.units, insist), choice.fit
-        if options.weighting != "equal":
+        # On the log scale the family's power has already followed the mean.
+        is_settled = bool(weighting.family.scale) and weighting.spread.by_index is None
+        if insist or (options.weighting == "auto" and not is_settled):
             may_clip = options.kernel is None or options.kernel.refine
             weighting, fit = reweigh(choice.engine, weighting, fit, self.units, insist=insist, may_clip=may_clip)
         engine = replace(choice.engine, blocks=alone(fit.block.rows), family=weighting.family)

@@ -15,7 +15,7 @@ from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.blocks import alone
 from indexspan.numerics.fences import Fences
 
-_HAUSMAN_LEVEL = 0.01
+_HAUSMAN_LEVEL = 0.05
 
 
 @dataclass(frozen=True)

@@ -192,7 +192,7 @@ class SingleIndexRegressor(SearchedIndex, IndexRegressor[SearchResult]):
         coefficients only rows with a predictor some 20 standard deviations from the rest, and 0 leaves out none.
     weighting : {"auto", "equal", "efficient"}
         "efficient" weighs rows by their estimated inverse variance. "auto" does so, and clips errors that are
-        heavy-tailed and symmetric, where that clearly helps and no family is given.
+        heavy-tailed and symmetric, where that clearly helps; with a `family` or `refine=False` it is "equal".
     refine : bool or "auto"
         Whether a kernel fit finishes by solving the efficient score equations, which is more accurate than stopping
         at the criterion's minimum. "auto" refines unless `degree` is 0, which is then the published estimator.
@@ -249,9 +249,10 @@ class SingleIndexRegressor(SearchedIndex, IndexRegressor[SearchResult]):
 
     def _options(self, schema: Schema) -> IndexOptions:
         require_choice("weighting", self.weighting, ("auto", "equal", "efficient"))
-        # A family that the user names has its own weights, so that a straight link gives that very model.
-        weighting = "equal" if self.weighting == "auto" and self.family != "auto" else self.weighting
-        return replace(super()._options(schema), weighting=weighting)
+        options = super()._options(schema)
+        # A named family has its own weights, and so has a published criterion, so that they give that very model.
+        is_named = self.family != "auto" or (options.kernel is not None and not options.kernel.refine)
+        return replace(options, weighting="equal" if self.weighting == "auto" and is_named else self.weighting)
 
     def _summarise(self) -> Summary:
         summary = self._summarise_as("Single index by semiparametric least squares", "sls")
