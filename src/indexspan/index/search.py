@@ -81,7 +81,13 @@ def _search_subsample(prepared: Prepared, size: int, options: IndexOptions) -> t
     size = max(size, 40 * n_index)
     while True:
         part = rows.take(slice(size if 2 * size < len(rows.y) else None))
-        direction, record = search(np.ascontiguousarray(part.x[:, :n_index]), part.y, part.w, options.random_state, thorough=options.kernel is not None)
+        direction, record = search(
+            np.ascontiguousarray(part.x[:, :n_index]),
+            part.y,
+            part.w,
+            options.random_state,
+            thorough=options.kernel is not None,
+        )
         if record.is_clear(n_index) or len(part.y) == len(rows.y):
             return direction, record
         size *= 4

@@ -46,7 +46,9 @@ class Weighting:
             ).clip(y)
         if self.prior:
             y = (y + self.prior * self.mean) / (1 + self.prior)
-        return replace(rows, y=y, precision=self.precision / (self.scale(rows) ** 2 + self.floor) if self.precision else None)
+        return replace(
+            rows, y=y, precision=self.precision / (self.scale(rows) ** 2 + self.floor) if self.precision else None
+        )
 
     def scale(self, rows: Rows) -> Floats:
         if self.pilot is None or not self.spread.varies:
