@@ -51,7 +51,14 @@ def ratio_rows(options):
     binary = np.array([table["binary"] for table in TABLES])
     for name, part in (("numeric", ratios[~binary]), ("binary", ratios[binary]), ("**all**", ratios)):
         mean = np.exp(np.log(part.clip(0.5, 2)).mean())
-        yield name, len(part), f"{mean:.3f}", f"{np.mean(part > 1.05):.1%}", f"{np.mean(part > 1.25):.1%}", f"{part.max():.2f}"
+        yield (
+            name,
+            len(part),
+            f"{mean:.3f}",
+            f"{np.mean(part > 1.05):.1%}",
+            f"{np.mean(part > 1.25):.1%}",
+            f"{part.max():.2f}",
+        )
 
 
 def placebo(x, y, binary, rng):
@@ -63,7 +70,9 @@ def placebo(x, y, binary, rng):
 
 def placebo_rows(options):
     shares = [
-        replicate(partial(placebo, *read(table), table["binary"]), f"{table['table']} {table['response']}", options).mean(axis=0)
+        replicate(
+            partial(placebo, *read(table), table["binary"]), f"{table['table']} {table['response']}", options
+        ).mean(axis=0)
         for table in TABLES[3::6][:20]
     ]
     for name, part in zip(("coefficients", "marginal effects"), 100 * np.transpose(shares), strict=True):
@@ -73,7 +82,11 @@ def placebo_rows(options):
 
 def main():
     options = parse_options(__doc__, replicates=250)
-    print_table("Placebos called significant at 5%, over twenty tables.", ["", "mean", "least", "most"], [*placebo_rows(options)])
+    print_table(
+        "Placebos called significant at 5%, over twenty tables.",
+        ["", "mean", "least", "most"],
+        [*placebo_rows(options)],
+    )
     headings = ["response", "tables", "mean ratio", "over 5% worse", "over 25% worse", "worst"]
     print_table("Held-out error over that of least squares or the logit.", headings, ratio_rows(options))
 

@@ -10,7 +10,7 @@ from indexspan.numerics.arrays import Floats
 
 @dataclass(frozen=True)
 class Gaussian(Family):
-    """With a finite `limit` the loss is Huber's: errors are clipped there, and the share `inside` is untouched."""
+    """With a finite `limit` the loss is Huber's smooth one, whose score levels off there with mean slope `inside`."""
 
     name = "gaussian"
 
@@ -34,7 +34,8 @@ class Gaussian(Family):
         if self.limit == np.inf:
             score = information * errors
             return Working(score * errors, score, information)
-        limit = self.limit / np.sqrt(precision)
-        clipped = np.clip(errors, -limit, limit)
-        score = information * clipped / self.inside
-        return Working(score * (2 * errors - clipped), score, information)
+        stretch = np.sqrt(1 + information * (errors / self.limit) ** 2)
+        information /= self.inside * stretch
+        return Working(
+            2 * information * errors**2 * stretch / (1 + stretch), information * errors, information / stretch**2
+        )

@@ -11,6 +11,7 @@ import numpy as np
 
 from indexspan.index.engine import Engine, Equations, Linearised, Predictor, Solution, inverse_root, rounding_variance
 from indexspan.index.rows import Rows
+from indexspan.inference.sandwich import Sandwich, Scores, pair_products
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.splines import natural_basis, quantile_knots
 
@@ -24,7 +25,7 @@ _HEAVIEST_TAILS = 5.0
 
 @dataclass(frozen=True)
 class Candidate:
-    """A fit to rows in memory, with each row's `leverage`.
+    """A fit to rows in memory, with the `root` of its inverse information and each row's `leverage`.
 
     `complexity` is minus the log of the Occam factor of all but the direction, and `sharpness` is the information
     about each turn of that. `mean_deviance` and `dispersion` measure the errors, with the link's roughness added.
@@ -32,6 +33,7 @@ class Candidate:
 
     solution: Solution
     block: Linearised
+    root: Floats
     leverage: Floats
     complexity: float
     sharpness: float
@@ -45,7 +47,7 @@ class Candidate:
         block = Linearised.at(predictor, engine.family, rows)
         solution = replace(solution, equations=Equations(*block.sums()))
         (deviance, score, information), curvature = block.working, engine.curvature(predictor, solution.equations)
-        whitened = block.design @ inverse_root(curvature)
+        whitened = block.design @ (whole_root := inverse_root(curvature))
         leverage = np.minimum(information * np.einsum("ij,ij->i", whitened, whitened), 0.99)
 
         root, cross = inverse_root(curvature[n_index:, n_index:]), curvature[:n_index, n_index:]
@@ -58,7 +60,7 @@ class Candidate:
         squares = np.array([deviance.mean(), score @ (score / rows.w) / information.sum()])
         sizes = np.full(2, engine.family.dispersion or 0.0) + rounding_variance(predictor)
         sizes += 0 if engine.family.dispersion else (squares + rough) / spare
-        return cls(solution, block, leverage, float(complexity), sharpness, *sizes)
+        return cls(solution, block, whole_root, leverage, float(complexity), sharpness, *sizes)
 
     @property
     def predictor(self) -> Predictor:
@@ -86,22 +88,33 @@ class Candidate:
 class Errors:
     """What a flexible fit shows of the errors: the rows' scores, and Student's degrees of freedom for their `tails`.
 
-    Rows are independent between `units`.
+    Rows are independent between `units`, and within one their errors have the covariance `shared`.
     """
 
     scores: Floats
     tails: float
     units: Ints | None
+    shared: float
 
     @classmethod
-    def of(cls, fit: Candidate, units: Ints | None) -> "Errors":
+    def of(cls, fit: Candidate, line: Candidate, units: Ints | None) -> "Errors":
         (deviance, score, _), weights = fit.block.working, fit.block.rows.w
         squares = deviance / weights / (1 - fit.leverage)
         excess = max(np.mean(squares**2) / (np.mean(squares) ** 2 + 1e-300) - 3, 0) if squares.mean() > 1e-150 else 0
         # An upper limit for the kurtosis, which the fit has diluted by mixing the rows' errors.
         excess = (excess + 2 * np.sqrt(24 / len(squares))) / (1 - fit.leverage.mean()) ** 4
         tails = max(4 + 6 / excess, _HEAVIEST_TAILS)
-        return cls(score / np.sqrt((1 - fit.leverage) * (1 + squares / (tails * fit.mean_deviance))), tails, units)
+        scores = score / np.sqrt((1 - fit.leverage) * (1 + squares / (tails * fit.mean_deviance)))
+        return cls(scores, tails, units, 0.0 if units is None else _shared_covariance(line, units))
+
+
+def _shared_covariance(line: Candidate, units: Ints) -> float:
+    """From the line's errors, since a curve that has fitted what a cluster's rows share no longer shows it."""
+    _, score, information = line.block.working
+    corrected = Sandwich(line.root, 0.5, 1.0).corrected(
+        Scores(line.block.design, score, information, information, units)
+    )
+    return max(pair_products(corrected, units) / (pair_products(information, units) + 1e-300), 0)
 
 
 def log_bayes_factor(new: Candidate, old: Candidate, errors: Errors) -> float:
@@ -122,7 +135,9 @@ def log_bayes_factor(new: Candidate, old: Candidate, errors: Errors) -> float:
     change /= np.sqrt(1 + information * change**2 / (weights * tails * dispersion))
     terms = change * errors.scores if errors.units is None else np.bincount(errors.units, change * errors.scores)
     expected = information @ change**2 * (errors.scores @ (errors.scores / weights)) / information.sum()
-    dispersion *= max(terms @ terms / (expected + 1e-300), 1)
+    together = 0 if errors.units is None else errors.shared * pair_products(information * change, errors.units)
+    modelled = dispersion + together / (information @ change**2 + 1e-300)
+    dispersion = float(np.max([dispersion, dispersion * (terms @ terms) / (expected + 1e-300), modelled]))
 
     # The posterior of a direction can be no wider than the sphere.
     turns = len(rough.predictor.direction) - 1
@@ -184,13 +199,15 @@ def choose_link(engine: Engine, line: Candidate, starts: Sequence[Predictor], un
     best, margin = line, LEAST_GAIN
     for start in starts:
         is_reached = not best.predictor.is_straight and abs(best.predictor.direction @ start.direction) > 0.95
-        found = None if is_reached else _best_curve(engine, start, units)
+        found = None if is_reached else _best_curve(engine, start, line, units)
         if found is not None and log_bayes_factor(found[0], best, found[1]) > margin:
             best, margin = found[0], 0.0
     return best
 
 
-def _best_curve(engine: Engine, start: Predictor, units: Ints | None) -> tuple[Candidate, Errors] | None:
+def _best_curve(
+    engine: Engine, start: Predictor, line: Candidate, units: Ints | None
+) -> tuple[Candidate, Errors] | None:
     """Fit the direction with the link, and walk along the penalties for as long as the evidence rises."""
     rows = engine.blocks.blocks[0]
     # The knots and the first penalty are chosen at the start, and again once the direction has moved.
@@ -205,7 +222,7 @@ def _best_curve(engine: Engine, start: Predictor, units: Ints | None) -> tuple[C
             held = replace(engine, turn=False).solve(start, 8 * ROUGH, equations)
             start = engine.solve(held.predictor, 2 * ROUGH).predictor
     first = best = Candidate.fit(engine, start, equations)
-    errors = Errors.of(first, units)
+    errors = Errors.of(first, line, units)
     for ratio in (_PENALTY_RATIO, 1 / _PENALTY_RATIO):
         for _ in range(12 if best is first else 0):
             stepped = replace(best.predictor, penalty=best.predictor.penalty * ratio)

@@ -10,14 +10,15 @@ from indexspan.index.rows import Rows
 from indexspan.index.selection import Choice
 from indexspan.index.trimming import Trimming
 from indexspan.index.weighting import Weighting
-from indexspan.inference.sandwich import Sandwich, Scores, effective_units
+from indexspan.inference.sandwich import Sandwich, Scores, effective_units, pair_products
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.blocks import Blocks
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """It holds no rows. Scores have `dispersion` times the variance that the `weighting` expects.
+    """It holds no rows. Scores have `dispersion` times the variance that the `weighting` expects,
+    and this `correlation` within a cluster.
 
     `information` is that of the normal equations, without the penalty.
     """
@@ -29,6 +30,7 @@ class Fitted:
     information: Floats
     sandwich: Sandwich
     dispersion: float
+    correlation: float
     monotone: bool
     turn: bool
     clustered: bool
@@ -45,11 +47,21 @@ class Fitted:
             kurtosis = np.mean((squares / expected) ** 2) / (np.mean(squares / expected) ** 2 + 1e-300)
         else:
             kurtosis = 1 / (weighting.mean * (1 - weighting.mean)) - 3
+        correlation = 0.0
+        if clustered:
+            codes, score = choice.fit.block.rows.local_group, choice.fit.block.working.score
+            pairs = pair_products(np.sqrt(dispersion * expected), codes)
+            correlation = float(np.clip(pair_products(score, codes) / (pairs + 1e-300), 0, 1))
         # A fit that chose its curve or its weights has been flattered by more than its leverage shows.
         is_plain = predictor.is_straight and not weighting.precision
-        sandwich = Sandwich(engine.root(predictor, solution.equations), 0.5 if is_plain else 1.0, float(kurtosis))
+        sandwich = Sandwich(
+            engine.root(predictor, solution.equations),
+            0.5 if is_plain else 1.0,
+            float(kurtosis),
+            weighting.family.dispersion is not None,
+        )
         information, rest = solution.equations.information, (engine.monotone, engine.turn, clustered)
-        return cls(whitening, trimming, weighting, predictor, information, sandwich, dispersion, *rest)
+        return cls(whitening, trimming, weighting, predictor, information, sandwich, dispersion, correlation, *rest)
 
     def engine(self, blocks: Blocks[Rows]) -> Engine:
         return Engine(blocks, self.weighting.family, self.monotone, self.turn)
@@ -66,7 +78,9 @@ class Fitted:
             self.dispersion * self.weighting.expected(block),
             rows.local_group if self.clustered else None,
         )
-        return Scores(block.design, block.working.score, block.working.information, expected, clusters)
+        return Scores(
+            block.design, block.working.score, block.working.information, expected, clusters, self.correlation
+        )
 
     @property
     def link_freedom(self) -> float:

@@ -114,9 +114,11 @@ def _huber(standardised: Floats, leverage: float) -> Gaussian | None:
     """Huber's loss, if the errors' tails are heavy enough to repay it. With any skew it would not estimate the mean."""
     errors = standardised - np.median(standardised)
     limit = 2.0 * float(np.median(np.abs(errors)))
-    clipped, inside = np.clip(errors, -limit, limit), float(np.mean(np.abs(errors) <= limit))
-    excess = np.clip(errors - clipped, -limit, limit)
-    repays = np.var(errors) > (1.2 + 2 * leverage) * np.var(clipped) / inside**2 > 0
+    if not limit > 0:
+        return None
+    _, clipped, slopes = Gaussian(limit).working(errors, 0 * errors)
+    inside, excess = float(slopes.mean()), np.clip(errors - np.clip(errors, -limit, limit), -limit, limit)
+    repays = np.var(errors) > (1.2 + 2 * leverage) * np.var(clipped) / inside**2
     return Gaussian(limit, inside) if repays and abs(excess.sum()) < 2 * np.linalg.norm(excess) else None
 
 

@@ -20,7 +20,8 @@ _MOST_TERMS = 40
 class Scores:
     """A block's estimating equations Σ `score` × `design` = 0, whose derivative is Σ `information` × design designᵀ.
 
-    `expected` is each score's variance under a model, and `clusters` are codes 0, 1, … within the block.
+    `expected` is each score's variance under a model, and `clusters` are codes 0, 1, … within the block, in
+    each of which the model has this `correlation`.
     """
 
     design: Floats
@@ -28,6 +29,7 @@ class Scores:
     information: Floats
     expected: Floats
     clusters: Ints | None = None
+    correlation: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,13 @@ class Sandwich:
     """R Rᵀ is the inverse of the equations' derivative, for the matrix `root`.
 
     Residuals are divided by one minus the leverage to the `power` ½, as in HC2 and CR2, or 1, as in HC3 and CR3.
-    `kurtosis` is that of the standardised scores.
+    `kurtosis` is that of the standardised scores, and the model of their variance is `exact` for a binary response.
     """
 
     root: Floats
     power: float
     kurtosis: float
+    exact: bool = False
 
     def sums(self, scores: Scores, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
         """A block's share of the parameters' covariance, and of the `effective_units` of `contrasts` (q, k)."""
@@ -65,12 +68,16 @@ class Sandwich:
         """The design times the root, and for each row its corrected score and the variance that it has beside."""
         whitened = scores.design @ self.root
         leverage = np.minimum(scores.information * np.einsum("ij,ij->i", whitened, whitened), _MOST_LEVERAGE)
-        # The weight of the model, for 1 / leverage squared residuals whose true variance may be twice or half of it.
-        doubt = leverage * max(self.kurtosis - 1, 0)
+        # A row's residual stands among about 1 / leverage others. A model that may be wrong is used only for rows
+        # that are more alone than most, and only to raise their variance.
+        loneliness = leverage if self.exact else np.maximum(leverage - leverage.sum() / max(len(leverage), 1), 0)
+        doubt = loneliness * max(self.kurtosis - 1, 0)
         share = doubt / (1 + doubt)
         if scores.clusters is None:
+            corrected = scores.score / (1 - leverage) ** self.power
             expected = scores.expected / np.maximum(1 - leverage, 0.5) ** (2 * self.power - 1)
-            return whitened, scores.score * np.sqrt(1 - share) / (1 - leverage) ** self.power, share * expected
+            share = share if self.exact else share * (corrected**2 < expected)
+            return whitened, corrected * np.sqrt(1 - share), share * expected
         order = np.argsort(scores.clusters, kind="stable")
         starts = np.flatnonzero(np.diff(scores.clusters[order], prepend=-1, append=-1))
         corrected = _undo_leverage(whitened, scores.score, scores.information, leverage, order, starts, self.power)
@@ -81,6 +88,11 @@ class Sandwich:
 def effective_units(shares: Floats, squared_shares: Floats) -> Floats:
     """How many rows or clusters of equal weight would give a variance as noisy; 0 for what does not vary."""
     return np.divide(shares**2, squared_shares, out=np.zeros(len(shares)), where=squared_shares > 0)
+
+
+def pair_products(values: Floats, units: Ints) -> float:
+    """The sum of products over the pairs of different rows in one unit."""
+    return float(np.sum(np.bincount(units, values) ** 2) - values @ values)
 
 
 def _meat(whitened: Floats, corrected: Floats, beside: Floats, clusters: Ints | None) -> Floats:
@@ -94,7 +106,9 @@ def _meat(whitened: Floats, corrected: Floats, beside: Floats, clusters: Ints | 
 def variance_shares(levers: Floats, scores: Scores) -> tuple[Floats, Floats]:
     """The sums of the units' expected shares of each variance, and of their squares."""
     shares = levers * levers * scores.expected[:, None]
-    shares = shares if scores.clusters is None else sum_by(scores.clusters, shares)
+    if scores.clusters is not None:
+        together = sum_by(scores.clusters, levers * np.sqrt(scores.expected)[:, None]) ** 2
+        shares = (1 - scores.correlation) * sum_by(scores.clusters, shares) + scores.correlation * together
     return shares.sum(axis=0), np.einsum("ij,ij->j", shares, shares)
 
 

@@ -87,14 +87,15 @@ def _shrunk_regression(
         ratios = np.minimum(ratios / (w @ ratios + 1e-300), _LARGEST_RATIO)
         return ratios - w @ ratios
 
-    # The score test, less the design effect of any clusters.
+    # The score test, with the larger of its plain variance and its sandwich.
     surprise = surprises(np.zeros(len(w)))
     coef = solver @ surprise
     fitted = centred @ coef
     terms = w * fitted * surprise
     plain = (w * w) @ fitted**2 * (w @ surprise**2)
-    clustered = 1 if units is None else np.sum(np.bincount(units, terms) ** 2) / (terms @ terms + 1e-300)
-    statistic = reliability * (terms.sum() ** 2 + 1e-300) / (plain * max(clustered, 1) + 1e-300)
+    left = terms - w * fitted**2
+    robust = np.sum((left if units is None else np.bincount(units, left)) ** 2)
+    statistic = reliability * (terms.sum() ** 2 + 1e-300) / (max(plain, robust) + 1e-300)
     if statistic <= (chance := chdtri(k, _LEVEL)):
         return None
     for _ in range(_STEPS):
