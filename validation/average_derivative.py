@@ -8,7 +8,8 @@ import numpy as np
 from scipy import stats
 
 import indexspan as ix
-from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
+from indexspan.models.average_derivative.estimation import estimate_derivatives
+from indexspan.models.average_derivative.result import DerivativeSettings
 from indexspan.studies import designs
 from tests.average_derivative import direct
 from validation.derivative_designs import LAWS, Design
@@ -177,7 +178,8 @@ def direction_errors(draw, rng):
     for matrix, bandwidth in product((np.diag(1 / x.std(axis=0)), np.linalg.inv(root).T), FIXED_BANDWIDTHS):
         try:
             slopes.append(
-                matrix @ estimate_derivatives(x @ matrix, y, Settings(bandwidth=np.array([bandwidth]))).slope.value
+                matrix
+                @ estimate_derivatives(x @ matrix, y, DerivativeSettings(bandwidth=np.array([bandwidth]))).slope.value
             )
         except ix.InputError:
             slopes.append(np.full(len(truth), np.nan))

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from indexspan import AverageDerivativeRegressor, InputError, SingleIndexRegressor
-from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
-from indexspan.models.average_derivative.spline import fit_spline, resist_outliers
+from indexspan.models.average_derivative.estimation import estimate_derivatives
+from indexspan.models.average_derivative.result import DerivativeSettings
 from validation.derivative_designs import Design
 from validation.harness import sine
 
@@ -13,7 +13,10 @@ from validation.harness import sine
 def test_the_automatic_direction_is_near_the_best_fixed_bandwidths(design, rng):
     rules = ["auto", *np.array([[0.25], [0.5], [1.0], [16.0]])]
     errors = [
-        [sine(estimate_derivatives(x, y, Settings(bandwidth=rule)).slope.value, design.coef) for rule in rules]
+        [
+            sine(estimate_derivatives(x, y, DerivativeSettings(bandwidth=rule)).slope.value, design.coef)
+            for rule in rules
+        ]
         for x, y in (design.draw(rng) for _ in range(60))
     ]
     automatic, *fixed = np.mean(errors, axis=0)
@@ -22,7 +25,9 @@ def test_the_automatic_direction_is_near_the_best_fixed_bandwidths(design, rng):
 
 
 def test_default_intervals_cover_delta_and_the_slope(rng):
-    fits = [estimate_derivatives(*Design("linear", correlation=0.5).draw(rng), Settings()) for _ in range(200)]
+    fits = [
+        estimate_derivatives(*Design("linear", correlation=0.5).draw(rng), DerivativeSettings()) for _ in range(200)
+    ]
     coef = Design("linear", correlation=0.5).coef
     for part, truth in (("delta", coef / (4 * np.pi * 0.75**0.5)), ("slope", coef)):
         scores = np.array([(getattr(fit, part).value - truth) / getattr(fit, part).std_error for fit in fits])
@@ -35,30 +40,32 @@ def test_the_directions_standard_error_holds_with_little_noise(rng):
     scores = []
     for _ in range(150):
         x = rng.normal(size=(400, 2))
-        slope = estimate_derivatives(x, np.maximum(4 * x.sum(axis=1) + rng.normal(size=400), 0), Settings()).slope
+        slope = estimate_derivatives(
+            x, np.maximum(4 * x.sum(axis=1) + rng.normal(size=400), 0), DerivativeSettings()
+        ).slope
         scores.append(slope.value @ [1, -1] / np.sqrt([1, -1] @ slope.covariance @ [1, -1]))
     assert 0.8 < np.std(scores) < 1.15
 
 
 def test_delta_is_precise_where_its_bias_is_seen_to_fall_fast(rng):
     design = Design("probit", p=4)
-    deltas = [estimate_derivatives(*design.draw(rng, 4000), Settings()).delta for _ in range(5)]
+    deltas = [estimate_derivatives(*design.draw(rng, 4000), DerivativeSettings()).delta for _ in range(5)]
     truth = design.delta()[0]
     assert np.median([delta.std_error[0] for delta in deltas]) < 0.17 * truth
     assert all(abs(delta.value[0] - truth) < 3 * delta.std_error[0] for delta in deltas)
 
 
 def test_the_pilot_does_not_bend_towards_an_outlier(rng):
-    index = np.sort(rng.exponential(size=400))
-    y = index + 0.3 * rng.normal(size=400) + 30 * (np.arange(400) == 398)
-    plain = fit_spline(index, y, np.ones(400))
-    resistant, _ = resist_outliers(plain, y, np.ones(400))
-    assert np.abs(resistant.fitted - index).max() < 0.3 < 3 < np.abs(plain.fitted - index).max()
+    x = rng.exponential(size=(400, 2))
+    y = x @ [1, 1] + 0.3 * rng.normal(size=400)
+    y[np.argsort(y)[-2]] += 30
+    assert sine(estimate_derivatives(x, y, DerivativeSettings()).slope.value, np.ones(2)) < 0.03
 
 
 def test_a_jump_in_the_density_gets_a_smaller_bandwidth_for_delta(rng):
     smooth, jumping = (
-        estimate_derivatives(*Design("linear", law).draw(rng, 2000), Settings()) for law in ("normal", "exponential")
+        estimate_derivatives(*Design("linear", law).draw(rng, 2000), DerivativeSettings())
+        for law in ("normal", "exponential")
     )
     assert jumping.delta_bandwidth < 0.6 * smooth.delta_bandwidth < smooth.bandwidth
 
@@ -66,7 +73,7 @@ def test_a_jump_in_the_density_gets_a_smaller_bandwidth_for_delta(rng):
 @pytest.mark.parametrize("design", [Design("censored", "exponential", 4), Design("linear", p=10)], ids=str)
 def test_bias_in_delta_that_no_bandwidth_removes_widens_its_intervals(design, rng):
     truth = design.delta()[0]
-    deltas = [estimate_derivatives(*design.draw(rng), Settings()).delta for _ in range(60)]
+    deltas = [estimate_derivatives(*design.draw(rng), DerivativeSettings()).delta for _ in range(60)]
     assert np.mean([delta.value[0] for delta in deltas]) < 0.7 * truth
     assert np.mean([abs(delta.value[0] - truth) < 1.96 * delta.std_error[0] for delta in deltas]) > 0.88
 

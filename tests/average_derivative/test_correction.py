@@ -1,12 +1,15 @@
 """The default direction, whose smoothing bias is taken out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from indexspan import AverageDerivativeRegressor
-from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
-from indexspan.models.average_derivative.spline import Tangent, fit_spline
+from indexspan.models.average_derivative.correction import NewtonStep
+from indexspan.models.average_derivative.estimation import estimate_derivatives
+from indexspan.models.average_derivative.result import DerivativeSettings
 from validation.derivative_designs import Design
 from validation.harness import sine
 
@@ -17,7 +20,7 @@ def test_a_jump_in_the_density_leaves_no_bias_in_the_direction(link, rng):
     contrast = np.array([design.coef[2], 0, -design.coef[0]])
     for _ in range(100):
         x, y = design.draw(rng, 600)
-        slopes = [estimate_derivatives(x, y, Settings(bandwidth=rule)).slope for rule in ("auto", np.ones(1))]
+        slopes = [estimate_derivatives(x, y, DerivativeSettings(bandwidth=rule)).slope for rule in ("auto", np.ones(1))]
         scores.append([slope.value @ contrast / np.sqrt(contrast @ slope.covariance @ contrast) for slope in slopes])
     automatic, uncorrected = np.transpose(scores)
     assert abs(automatic.mean()) < 0.3
@@ -62,20 +65,36 @@ def test_the_classical_variance_is_larger_for_the_same_direction(rng):
     assert 1.05 < np.trace(classical.cov_) / np.trace(default.cov_) < 2
 
 
-@pytest.mark.parametrize("clusters", [None, np.arange(120) % 8])
+def newton_step(x, y, **beside):
+    differentiator = AverageDerivativeRegressor().fit(x, y, **beside)._fitted_differentiator("a test")
+    instrument = differentiator.differentiate(1.0, 2).slope_instrument()
+    return differentiator.pilot(), instrument
+
+
+def test_the_levers_are_the_slopes_derivatives_in_the_responses(data, rng):
+    x, y = np.column_stack([data[0], rng.integers(2, size=300)]), data[1]
+    pilot, instrument = newton_step(x, y, sample_weight=rng.uniform(0.5, 2, 300))
+    step, noise = NewtonStep(pilot, instrument), rng.normal(size=300)
+    moved = NewtonStep(replace(pilot, rows=replace(pilot.rows, y=pilot.rows.y + noise)), instrument)
+    assert not pilot.predictor.is_straight
+    assert_allclose(moved.slope[0] - step.slope[0], noise @ step.residuals(step.slope[1]).levers, atol=1e-9)
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(120) % 12])
 def test_left_out_residuals_are_those_of_refits(rng, clusters):
-    index, columns, weights = rng.normal(size=120), rng.normal(size=(120, 2)), rng.uniform(0.5, 2, 120)
-    y = np.tanh(2 * index) + 0.2 * rng.normal(size=120)
-    chosen = fit_spline(index, y, weights, 3)
-    tangent = Tangent.of(chosen, columns, y, clusters)
-    regressors = np.column_stack([tangent.spline.basis.values(slice(None)).T, columns * chosen.derivative[:, None]])
-    # The formula is exact at the least-squares fit, which has no part left along the columns.
-    y = y - tangent.scores @ np.linalg.lstsq(tangent.scores * weights[:, None] ** 0.5, y * weights**0.5)[0]
-    left_out, units = (
-        Tangent.of(chosen, columns, y, clusters).left_out,
-        np.arange(120) if clusters is None else clusters,
+    x = rng.normal(size=(120, 3))
+    pilot, _ = newton_step(
+        x, x @ [1, 1, 0] + rng.normal(size=120), sample_weight=rng.uniform(0.5, 2, 120), clusters=clusters
     )
+    rows = pilot.rows
+    # With the predictors for instruments, the step is penalised least squares.
+    step = NewtonStep(pilot, rows.x * rows.w[:, None])
+    left_out, units = step.residuals(step.turning).left_out, np.arange(120) if clusters is None else rows.group
+    bends = pilot.spare.evaluate(pilot.predictor.index(rows))[0][:, 2:]
+    regressors = np.column_stack([np.ones(120), rows.x, bends])
+    penalty = np.diag(np.r_[np.zeros(4), np.full(bends.shape[1], pilot.penalty)])
+    assert pilot.predictor.is_straight
     for left in range(8):
-        root = np.sqrt(weights) * (units != left)
-        refit = regressors @ np.linalg.lstsq(regressors * root[:, None], y * root)[0]
-        assert_allclose(left_out[units == left], (y - refit)[units == left], atol=1e-6)
+        weighted = regressors.T * rows.w * (units != left)
+        refit = regressors @ np.linalg.solve(weighted @ regressors + penalty, weighted @ rows.y)
+        assert_allclose(left_out[units == left], (rows.y - refit)[units == left], atol=1e-3)

@@ -10,7 +10,9 @@ from indexspan.models.average_derivative.cells import code_cells, find_discrete,
 def test_horizontal_shifts_recover_the_distance_between_curves(rng):
     index, dummies = rng.uniform(-3, 3, 2000), 1.0 * (rng.random((2000, 2)) < 0.5)
     y = np.tanh(index + dummies @ [0.8, -0.5])
-    assert_allclose(horizontal_shifts(index, dummies, code_cells(dummies), y, np.ones(2000)), [0.8, -0.5], atol=0.03)
+    shifts, overlap = horizontal_shifts(index, dummies, code_cells(dummies), y, np.ones(2000))
+    assert_allclose(shifts, [0.8, -0.5], atol=0.03)
+    assert overlap
 
 
 def test_categories_beside_continuous_predictors(rng):
@@ -56,13 +58,20 @@ def test_the_option_overrides_the_choice_of_discrete_columns(rng):
         assert np.flatnonzero(model.bandwidth_ == 0).tolist() == expected
 
 
-def test_small_cells_and_no_continuous_predictor_are_refused(data, rng):
-    x, y = data
-    frame = pd.DataFrame({"u": x[:, 0], "common": rng.integers(2, size=300), "rare": 1 * (np.arange(300) < 9)})
-    with pytest.raises(ix.InputError, match=r"to estimate 'rare': use semiparametric least squares"):
-        ix.AverageDerivativeRegressor().fit(frame, y)
+def test_no_continuous_predictor_is_refused(rng):
     with pytest.raises(ix.InputError, match="need a continuous predictor"):
-        ix.AverageDerivativeRegressor().fit(frame[["common", "rare"]], y)
+        ix.AverageDerivativeRegressor().fit(rng.integers(2, size=(300, 2)), rng.normal(size=300))
+
+
+@pytest.mark.parametrize("bandwidth", ["auto", 1.0])
+def test_a_small_cell_and_a_column_that_is_fixed_within_cells_are_shifts(rng, bandwidth):
+    u, rare, level = rng.normal(size=300), np.arange(300) < 9, rng.integers(4, size=300)
+    x, truth = np.column_stack([u, rare, level, level**2]), [1, 2, -0.5, 0.2]
+    model = ix.AverageDerivativeRegressor(bandwidth=bandwidth, discrete=[1, 2], normalize=0)
+    table = model.fit(x, x @ truth + 0.3 * rng.normal(size=300)).coef_table()
+    assert np.all(np.abs(table["estimate"] - truth) <= 3 * table["std_error"])
+    assert table["std_error"].max() < 0.2
+    assert not model.bandwidth_[1:].any()
 
 
 def test_curves_that_share_no_heights_are_reported(data):

@@ -98,12 +98,17 @@ def fit_index(raw: Blocks[Rows], names: Sequence[str], options: IndexOptions) ->
 
 
 def fit_around(raw: Blocks[Rows], prepared: Prepared, slopes: Slopes, options: IndexOptions) -> Outcome:
-    """Complete a fit whose coefficients and their covariance were found in another way."""
-    direction = np.linalg.lstsq(
-        prepared.whitening.parts[0] * np.sqrt(np.diag(prepared.covariance))[:, None],
-        slopes.index * np.sqrt(np.diag(prepared.covariance)),
-    )[0]
-    return _Job(raw, prepared, options, direction / np.linalg.norm(direction), turn=False).spline_outcome(slopes)
+    """Complete a fit whose coefficients and their covariance were found in another way. The losses are left blank.
+
+    With no family to bound the response, a level has one outcome if it stays at the least or the greatest value.
+    """
+    scales, ends = np.sqrt(np.diag(prepared.covariance)), (prepared.response.low, prepared.response.high)
+    direction = np.linalg.lstsq(prepared.whitening.parts[0] * scales[:, None], slopes.index * scales)[0]
+    one_outcome = one_outcome_columns(raw, prepared.raw_tuning.x, options.levels, ends)
+    slopes.n_units[one_outcome] = 1.0
+    job = _Job(raw, prepared, options, direction / np.linalg.norm(direction), turn=False)
+    sign = 1.0 if job.fitted.predictor.is_straight else job._orientation(job.fitted.predictor)
+    return replace(job.spline_outcome(slopes, towards=sign * direction), one_outcome=one_outcome)
 
 
 class _Job:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from indexspan.errors import InputError
-from indexspan.models.average_derivative.estimation import Settings, estimate_derivatives
+from indexspan.models.average_derivative.estimation import estimate_derivatives
+from indexspan.models.average_derivative.result import DerivativeSettings
 from indexspan.models.single_index.estimators import SingleIndexRegressor
 from indexspan.numerics.arrays import Floats
 from indexspan.studies import designs, runner
@@ -61,7 +62,7 @@ def _semiparametric(model: SingleIndexRegressor, truth: Floats) -> Measures:
 
 
 def _default_derivative(draw: designs.Draw) -> Measures:
-    slope = estimate_derivatives(draw.x, draw.y, Settings()).slope
+    slope = estimate_derivatives(draw.x, draw.y, DerivativeSettings()).slope
     return _measures(slope.value, slope.covariance, draw.truth)
 
 
@@ -69,7 +70,7 @@ def _published_derivative(draw: designs.Draw, bandwidth: float) -> Measures:
     """δ̂ over the mean density, with the paper's variance, which treats that density as known."""
     if bandwidth <= 0:
         raise InputError("the offset leaves no bandwidth")
-    settings = Settings(order=4, bandwidth=np.array([bandwidth]), small_bandwidth=False)
+    settings = DerivativeSettings(order=4, bandwidth=np.array([bandwidth]), small_bandwidth=False)
     fit = estimate_derivatives(draw.x, draw.y, settings)
     measures = _measures(fit.density_slope.value, fit.delta.covariance / fit.mean_density**2, draw.truth)
     return {**measures, **by_coefficient("iv_slope", fit.slope.value)}

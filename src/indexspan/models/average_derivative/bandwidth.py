@@ -8,16 +8,16 @@ from itertools import islice
 
 import numpy as np
 
-from indexspan.models.average_derivative.correction import Pilot, fit_pilot
+from indexspan.models.average_derivative.coordinates import Coordinates
+from indexspan.models.average_derivative.correction import direction_variance
 from indexspan.models.average_derivative.derivatives import (
     Derivatives,
     NoPairsError,
     PairAverage,
-    sum_by,
     sum_of_squares,
     unit,
 )
-from indexspan.models.average_derivative.design import Design
+from indexspan.models.average_derivative.pilot import Pilot, fit_pilot
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.pair_sums import PairSummer
 
@@ -26,13 +26,10 @@ WIDEST = 16.0
 _STEP = math.sqrt(2)
 _LADDER = 2 ** (2 - np.arange(24) / 2)
 _FIRST_FOR_DELTA = 3
-_TIE_ROWS = 2_000
 # Once its bias is removed the direction changes slowly with the bandwidth, so a few will do.
 _FOR_DIRECTION = (WIDEST, 2.0, 1.0, 0.5, 0.25, 0.125)
 # The pilot starts from this many of them. A wide kernel suits a monotone link; only a narrow one sees a wave.
 _N_STARTS = 4
-# The least of several noisy variances is too small, so a gain over the widest is cut by this many standard errors.
-_DOUBT = 0.5
 
 # δ's bandwidth is the largest at which a bound on its bias is within this many standard errors ...
 _TOLERATED_BIAS = 0.3
@@ -57,21 +54,20 @@ class DeltaChoice:
     excess_bias: float = 0.0
 
 
-def choose_for_direction(design: Design, summer: PairSummer, trim: float | None) -> tuple[Derivatives, Pilot]:
-    """The bandwidth at which the corrected direction has the least estimated variance."""
-    floor = _floor(design, summer, trim, least_pairs=len(design.y) / 2)
+def choose_for_direction(coordinates: Coordinates, summer: PairSummer, trim: float | None) -> tuple[Derivatives, Pilot]:
+    """The bandwidth at which the corrected direction has the least expected variance."""
+    floor = _floor(coordinates, summer, trim, least_pairs=len(coordinates.y) / 2)
     rungs = _with_slopes(summer, [h for h in _FOR_DIRECTION if h >= floor], trim)
     starts = list(islice(rungs, _N_STARTS))
     if not starts:
         raise NoPairsError
-    pilot = fit_pilot(design, (unit(start.inverse_response() @ (design.y @ start.instrument())) for start in starts))
-    widest = _squared_errors(starts[0], pilot)
+    slopes = [unit(start.inverse_response() @ (coordinates.y @ start.instrument())) for start in starts]
+    pilot = fit_pilot(coordinates, coordinates.points.x, slopes)
 
     def cost(derivatives: Derivatives) -> float:
-        errors = _squared_errors(derivatives, pilot)
-        return float(errors.sum() + _DOUBT * math.sqrt(len(errors)) * np.std(errors - widest))
+        return direction_variance(pilot, derivatives.slope_instrument())
 
-    costs = [widest.sum(), *map(cost, starts[1:])]
+    costs = [cost(start) for start in starts]
     best, least = starts[np.argmin(costs)], min(costs)
     if best is starts[-1]:
         while (narrower := next(rungs, None)) and (lower := cost(narrower)) < least:
@@ -88,28 +84,16 @@ def _with_slopes(summer: PairSummer, bandwidths: list[float], trim: float | None
             yield derivatives
 
 
-def _squared_errors(derivatives: Derivatives, pilot: Pilot) -> Floats:
-    """What each row, or each cluster, adds to the direction's variance."""
-    instrument, clusters = derivatives.slope_instrument(), pilot.design.points.clusters
-    if len(pilot.direction) > 1:
-        influence = pilot.step(instrument).influence
-    else:
-        # With one continuous predictor there is no angle, and the slope's relative variance is all there is to judge.
-        influence = instrument * pilot.tangent.left_out[:, None] / (np.vdot(pilot.link.fitted, instrument) or 1e-16)
-    totals = influence if clusters is None else sum_by(clusters, influence)
-    return np.asarray(np.einsum("ij,ij->i", totals, totals))
-
-
 def choose_for_delta(
-    design: Design, summer: PairSummer, trim: float | None, direction: Floats, fitted: Floats
+    coordinates: Coordinates, summer: PairSummer, trim: float | None, direction: Floats, fitted: Floats
 ) -> DeltaChoice:
     """The largest bandwidth at which δ̂'s bias is small beside its standard error.
 
     The bias is judged from the change between h and 2h, which is measured on a pilot's `fitted` values and on the
     index along its `direction`; the larger counts.
     """
-    ladder = ladder_for_delta(design, summer, trim)
-    rungs = _descend(design, summer, trim, direction, fitted, ladder[min(_FIRST_FOR_DELTA, len(ladder) - 3) :])
+    ladder = ladder_for_delta(coordinates, summer, trim)
+    rungs = _descend(coordinates, summer, trim, direction, fitted, ladder[min(_FIRST_FOR_DELTA, len(ladder) - 3) :])
     wider = next(rungs)
     while wider.bias_ratio > _TOLERATED_BIAS and (narrower := next(rungs, None)):
         if narrower.bias_ratio <= _TOLERATED_BIAS:
@@ -118,28 +102,33 @@ def choose_for_delta(
                 wider.bias_ratio / (narrower.bias_ratio + 1e-9)
             )
             derivatives = Derivatives(summer, wider.derivatives.bandwidth / _STEP**part, trim)
-            return DeltaChoice(derivatives, derivatives.average(design.y, keep_for_slopes=True), _TOLERATED_BIAS)
+            return DeltaChoice(derivatives, derivatives.average(coordinates.y, keep_for_slopes=True), _TOLERATED_BIAS)
         wider = narrower
     return wider
 
 
 def _descend(
-    design: Design, summer: PairSummer, trim: float | None, direction: Floats, fitted: Floats, ladder: list[float]
+    coordinates: Coordinates,
+    summer: PairSummer,
+    trim: float | None,
+    direction: Floats,
+    fitted: Floats,
+    ladder: list[float],
 ) -> Iterator[DeltaChoice]:
     """δ̂ at each bandwidth from the third on, for as long as it keeps some precision."""
-    probes = np.stack([fitted, design.points.x @ direction])
+    probes = np.stack([fitted, coordinates.points.x @ direction])
     levels: list[Floats] = []
     wider_change, ceiling = 0.0, math.inf
     for bandwidth in ladder:
         derivatives = Derivatives(summer, bandwidth, trim)
         if not levels:
             first_scale = derivatives.log_scale
-        delta = derivatives.average(design.y, keep_for_slopes=True) if len(levels) > 1 else None
+        delta = derivatives.average(coordinates.y, keep_for_slopes=True) if len(levels) > 1 else None
         along = direction * math.exp(derivatives.log_scale - first_scale)
         levels.append(probes @ derivatives.instrument() @ along)
         if delta is None:
             continue
-        error = _standard_error(delta.mapped(along[None]), design.points.clusters)
+        error = _standard_error(delta.mapped(along[None]), coordinates.points.clusters)
         (level, linear_level), (change, linear_change) = np.abs(levels[-1]), np.abs(levels[-1] - levels[-3])
         if len(levels) > 3 and not 0 < error < _LARGEST_RELATIVE_ERROR * level:
             return
@@ -163,21 +152,21 @@ def _compounding(lost: float, divisor: float) -> float:
     return float(((1 - lost) ** (-1 / divisor) - 1) * divisor / lost)
 
 
-def ladder_for_delta(design: Design, summer: PairSummer, trim: float | None) -> list[float]:
+def ladder_for_delta(coordinates: Coordinates, summer: PairSummer, trim: float | None) -> list[float]:
     """At least three bandwidths, from 4 down."""
-    floor = _floor(design, summer, trim, _LEAST_PAIRS)
+    floor = _floor(coordinates, summer, trim, _LEAST_PAIRS)
     return _LADDER[: max(3, np.count_nonzero(floor <= _LADDER))].tolist()
 
 
-def powell_stoker(design: Design, summer: PairSummer, trim: float | None) -> float:
+def powell_stoker(coordinates: Coordinates, summer: PairSummer, trim: float | None) -> float:
     """Powell and Stoker's plug-in, which balances δ̂'s squared bias h^2s B² against its quadratic variance."""
-    (n, q), order = design.points.x.shape, summer.order
+    (n, q), order = coordinates.points.x.shape, summer.order
     power = 2 * order + q + 2
-    floor = ladder_for_delta(design, summer, trim)[-1]
+    floor = ladder_for_delta(coordinates, summer, trim)[-1]
     pilot = max(floor, n ** (-1 / power))
     narrow, wide = (Derivatives(summer, h, trim) for h in (pilot, _STEP * pilot))
-    delta = narrow.average(design.y)
-    change = design.y @ wide.instrument() * math.exp(wide.log_scale - narrow.log_scale) - delta.value
+    delta = narrow.average(coordinates.y)
+    change = coordinates.y @ wide.instrument() * math.exp(wide.log_scale - narrow.log_scale) - delta.value
     squared_bias = change @ change / (_STEP**order - 1) ** 2
     ratio = (q + 2) * max(np.trace(delta.quadratic), 0) / (2 * order * squared_bias) if squared_bias else math.inf
     return float(np.clip(pilot * ratio ** (1 / power), floor, WIDEST))
@@ -188,9 +177,9 @@ def _standard_error(scalar: PairAverage, clusters: Ints | None) -> float:
     return math.sqrt(max(classical - scalar.quadratic.item(), classical / 2))
 
 
-def _floor(design: Design, summer: PairSummer, trim: float | None, least_pairs: float) -> float:
+def _floor(coordinates: Coordinates, summer: PairSummer, trim: float | None, least_pairs: float) -> float:
     """The least bandwidth that would weigh that many pairs of normal predictors, and that bridges tied values."""
-    n, q = design.points.x.shape
+    n, q = coordinates.points.x.shape
     sizes, widening = np.bincount(summer.layout.groups), 1.0
     if trim is not None:
         # Dividing by the density needs neighbours even in thin regions, and a higher order's peak is narrower.
@@ -199,8 +188,4 @@ def _floor(design: Design, summer: PairSummer, trim: float | None, least_pairs: 
     log_shares = q / 2 * np.log1p(4 / _LADDER**2) - q * np.log1p(2 / _LADDER**2)
     enough = _LADDER[sizes @ (sizes - 1.0) / 2 * np.exp(log_shares) >= least_pairs]
     # Normal values rounded to steps of s standard deviations tie in 0.28 s of their pairs.
-    ordered = np.sort(design.x[design.order[:_TIE_ROWS]][:, design.continuous], axis=0)
-    places = np.arange(len(ordered))[:, None]
-    run_starts = np.maximum.accumulate(places * (np.diff(ordered, axis=0, prepend=np.nan) != 0))
-    tied = (places - run_starts).sum(axis=0).max() / math.comb(min(n, _TIE_ROWS), 2)
-    return max(0.99 * widening * float(enough.min(initial=_LADDER[0])), min(2.5 * tied, 1.0))
+    return max(0.99 * widening * float(enough.min(initial=_LADDER[0])), min(2.5 * coordinates.tied, 1.0))

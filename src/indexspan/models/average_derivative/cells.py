@@ -4,36 +4,22 @@ A derivative needs a continuous predictor, so δ is averaged within cells: the c
 Every cell has the same link, moved along the index by its discrete predictors' share, which these shifts reveal.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from indexspan.errors import InputError, quote_names
-from indexspan.models.average_derivative.spline import Spline, Tangent, add_to_index, fit_spline, least_squares
+from indexspan.families import Gaussian
+from indexspan.index.engine import Engine, Predictor
+from indexspan.index.evidence import Penalties, bend
+from indexspan.index.rows import Rows
 from indexspan.numerics.arrays import Floats, Ints
-from indexspan.numerics.pair_layout import Points
+from indexspan.numerics.blocks import alone
 
-LEAST_CELL_ROWS = 20
+_LEAST_CELL_ROWS = 20
 _MOST_LEVELS = 6
 _GLANCE_ROWS = 200
 _CURVE_POINTS = 64
 _N_HEIGHTS = 32
-_LEAST_SQUARES = "use semiparametric least squares (method 'sls'), which takes discrete predictors as they are"
-
-
-@dataclass(frozen=True)
-class Shifts:
-    """The discrete predictors' coefficients (d,), beside a continuous part of unit length.
-
-    Their error is the sum of the rows of `influence` (n, d), plus `carried` (d, q) times the error of the continuous
-    part. Without `overlap`, some cells' curves share no heights with the rest, and their shifts are extrapolated.
-    """
-
-    coef: Floats
-    influence: Floats
-    carried: Floats
-    overlap: bool
 
 
 def find_discrete(x: Floats) -> list[int]:
@@ -48,8 +34,8 @@ def find_discrete(x: Floats) -> list[int]:
             # No column is truly continuous, so cells would not help; the summary says that nothing is identified.
             return []
         cells = code_cells(x[:, candidates])
-        in_large_cells = np.mean(np.bincount(cells)[cells] >= LEAST_CELL_ROWS)
-        if in_large_cells > 0.9 and not len(_unplaced(x[:, candidates], cells)):
+        in_large_cells = np.mean(np.bincount(cells)[cells] >= _LEAST_CELL_ROWS)
+        if in_large_cells > 0.9 and _rank_of_large(x[:, candidates], cells) == len(candidates):
             return candidates
     return two_valued
 
@@ -62,52 +48,40 @@ def code_cells(discrete: Floats) -> Ints:
     return cells
 
 
-def require_large_cells(discrete: Floats, cells: Ints, names: Sequence[str]) -> None:
-    if len(unplaced := _unplaced(discrete, cells)):
-        raise InputError(
-            f"too few cells of the discrete predictors have the {LEAST_CELL_ROWS} rows that average derivatives need "
-            f"to estimate {quote_names(names[j] for j in unplaced)}: {_LEAST_SQUARES}"
-        )
+def curve_along(index: Floats, y: Floats, weights: Floats) -> tuple[Engine, Predictor, Penalties]:
+    """The engine for a least-squares curve of one variable, a flat start, and the penalties to choose from."""
+    rows = Rows(index[:, None], y, weights, np.zeros(len(y), np.int64))
+    engine = Engine(alone(rows), Gaussian(), turn=False)
+    start = bend(Predictor.line(np.ones(1), np.zeros(0), float(y.mean()), 0.0), rows)
+    return engine, start, Penalties(start, engine.equations(start))
+
+
+def smooth(index: Floats, y: Floats, weights: Floats) -> Floats:
+    """The fitted values of the likeliest spline."""
+    index = (index - index.mean()) / (index.std() or 1)
+    engine, start, penalties = curve_along(index, y, weights)
+    start = replace(start, penalty=min(penalties.likeliest()[0], 1e100))
+    # The loss is quadratic, so the first step is exact.
+    return engine.solve(start, 1e50).predictor.link(index)
 
 
 def linear_shifts(index: Floats, discrete: Floats, y: Floats, weights: Floats) -> Floats:
     """The shifts that a straight link would imply."""
-    coef = least_squares(np.column_stack([np.ones(len(y)), index, discrete]), y, weights)
+    coef = _least_squares(np.column_stack([np.ones(len(y)), index, discrete]), y, weights)
     return coef[2:] / coef[1] if coef[1] else np.zeros(discrete.shape[1])
 
 
-def first_shifts(points: Points, direction: Floats, discrete: Floats, y: Floats) -> tuple[Floats, Spline, bool]:
-    """Horowitz and Härdle's shifts, unless others fit better; the pooled curve; and whether the cells' overlap."""
-    index, weights = points.x @ direction, points.weights
-    if points.cells is None:
-        return np.zeros(0), fit_spline(index, y, weights), True
-    horizontal = horizontal_shifts(index, discrete, points.cells, y, weights)
-    # The first two can both be a whole wave out on a link that oscillates.
-    starts = [horizontal, linear_shifts(index, discrete, y, weights), np.zeros(discrete.shape[1])]
-    fits = ((start, fit_spline(index + discrete @ start, y, weights)) for start in starts if start is not None)
-    return *min(fits, key=lambda fit: fit[1].loss), horizontal is not None
-
-
-def estimate_shifts(points: Points, direction: Floats, discrete: Floats, y: Floats) -> Shifts:
-    """The first shifts, refined by least squares against the pooled curve."""
-    start, spline, overlap = first_shifts(points, direction, discrete, y)
-    step, spline = add_to_index(spline, discrete, y, points.weights, steps=10)
-    tangent = Tangent.of(spline, discrete, y, points.clusters)
-    weighted = tangent.scores * spline.weights[:, None]
-    gains = weighted @ np.linalg.pinv(weighted.T @ tangent.scores, hermitian=True)
-    carried = -(gains.T * spline.derivative) @ points.x
-    return Shifts(start + step + tangent.residuals @ gains, gains * tangent.left_out[:, None], carried, overlap)
-
-
-def horizontal_shifts(index: Floats, discrete: Floats, cells: Ints, y: Floats, weights: Floats) -> Floats | None:
+def horizontal_shifts(index: Floats, discrete: Floats, cells: Ints, y: Floats, weights: Floats) -> tuple[Floats, bool]:
     """Regress on the discrete predictors the index at which each cell's curve reaches each of many heights.
 
     Averaging these positions over a range of heights is Horowitz and Härdle's integral of the clipped curve.
-    The result is None where the heights that the cells share cannot tell all the coefficients.
+    Only large cells have a curve. The flag says whether the heights that they share tell all that their levels could.
     """
     sizes = np.bincount(cells)
     members = np.split(np.argsort(cells, kind="stable"), np.cumsum(sizes)[:-1])
-    members = [rows for rows in members if len(rows) >= LEAST_CELL_ROWS]
+    members = [rows for rows in members if len(rows) >= _LEAST_CELL_ROWS]
+    if len(members) < 2:
+        return np.zeros(discrete.shape[1]), True
     curves = [_rising_curve(index[rows], y[rows], weights[rows]) for rows in members]
     heights = np.quantile([curve for _, curve in curves], (np.arange(_N_HEIGHTS) + 0.5) / _N_HEIGHTS)
     positions = np.array([np.interp(heights, curve, grid, left=np.nan, right=np.nan) for grid, curve in curves])
@@ -116,9 +90,8 @@ def horizontal_shifts(index: Floats, discrete: Floats, cells: Ints, y: Floats, w
     levels = discrete[[rows[0] for rows in members]]
     mean_levels = counts.T @ levels / np.maximum(counts.sum(axis=0), np.finfo(float).tiny)[:, None]
     contrasts = (levels[:, None] - mean_levels)[counts > 0]
-    if np.linalg.matrix_rank(contrasts, tol=1e-8) < discrete.shape[1]:
-        return None
-    return -least_squares(contrasts, positions[counts > 0], counts[counts > 0])
+    overlap = len(contrasts) > 0 and np.linalg.matrix_rank(contrasts, tol=1e-8) >= _rank_of_large(discrete, cells)
+    return -_least_squares(contrasts, positions[counts > 0], counts[counts > 0]), bool(overlap)
 
 
 def _rising_curve(index: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -126,13 +99,16 @@ def _rising_curve(index: Floats, y: Floats, weights: Floats) -> tuple[Floats, Fl
     order = np.argsort(index)
     low, high = np.quantile(index, [0.02, 0.98])
     grid = np.linspace(low, high, _CURVE_POINTS)
-    return grid, np.sort(np.interp(grid, index[order], fit_spline(index, y, weights).fitted[order]))
+    return grid, np.sort(np.interp(grid, index[order], smooth(index, y, weights)[order]))
 
 
-def _unplaced(discrete: Floats, cells: Ints) -> Ints:
-    """The columns whose coefficients the large cells cannot tell apart."""
+def _rank_of_large(discrete: Floats, cells: Ints) -> int:
+    """How many coefficients the large cells can tell apart."""
     _, first, sizes = np.unique(cells, return_index=True, return_counts=True)
-    levels = discrete[first[sizes >= LEAST_CELL_ROWS]] / np.ptp(discrete, axis=0)
-    contrasts = levels - levels[:1]
-    spreads, axes = np.linalg.eigh(contrasts.T @ contrasts)
-    return np.flatnonzero(np.any(np.abs(axes[:, spreads < 1e-9]) > 1e-6, axis=1))
+    levels = discrete[first[sizes >= _LEAST_CELL_ROWS]] / (np.ptp(discrete, axis=0) + 1e-300)
+    return int(np.linalg.matrix_rank(levels - levels[:1], tol=1e-8))
+
+
+def _least_squares(columns: Floats, target: Floats, weights: Floats) -> Floats:
+    root = np.sqrt(weights)
+    return np.linalg.lstsq(columns * root[:, None], target * root, rcond=1e-8)[0].astype(np.float64)

@@ -5,91 +5,166 @@ shows the error that smoothing makes on these very predictors, whatever their di
 the one at which the data and the fitted values have the same average derivative across the index.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from operator import attrgetter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from indexspan.models.average_derivative.cells import first_shifts
-from indexspan.models.average_derivative.derivatives import unit
-from indexspan.models.average_derivative.design import Design
-from indexspan.models.average_derivative.spline import Spline, Tangent, add_to_index, fit_spline, resist_outliers
-from indexspan.numerics.arrays import Floats
-
-# The pilot takes up to this many rounds of this many Gauss–Newton steps, and chooses its knots afresh after each.
-_ROUNDS, _STEPS = 2, 3
-
-
-@dataclass(frozen=True)
-class Correction:
-    """A `direction` (q,) of about unit length, what each row adds to its error (n, q), and the dummies' steps (d,)."""
-
-    direction: Floats
-    influence: Floats
-    shifts: Floats
+from indexspan.index.engine import inverse_root
+from indexspan.index.preparation import TUNING_ROWS
+from indexspan.index.rows import Rows, block_positions
+from indexspan.inference.sandwich import Sandwich, Scores, effective_units, variance_shares
+from indexspan.models.average_derivative.pilot import Pilot
+from indexspan.numerics.arrays import Floats, Ints
+from indexspan.numerics.subspaces import complement
 
 
 @dataclass(frozen=True)
-class Pilot:
-    """A rough single-index fit. The continuous part of its index is the unit vector `direction` (q,).
+class Residuals:
+    """The `fitted` values (n,), and their errors: `left_out` of the fit, and `corrected` for the sandwich.
 
-    The `tangent` is for turning it towards each of the axes `across` (q, q − 1), and then for the dummies' shifts.
+    `levers` (n, k) are some contrasts' derivatives in the responses, and `n_units` their effective units.
     """
 
-    design: Design
-    direction: Floats
-    link: Spline
-    across: Floats
-    tangent: Tangent
-
-    @classmethod
-    def at(cls, design: Design, direction: Floats, link: Spline) -> "Pilot":
-        across, columns = _turns(design, direction)
-        return cls(design, direction, link, across, Tangent.of(link, columns, design.y, design.points.clusters))
-
-    def reweighted(self, multipliers: Floats) -> "Pilot":
-        link = fit_spline(self.link.index, self.design.y, self.link.weights * multipliers, self.link.basis.size)
-        return Pilot.at(self.design, self.direction, link)
-
-    def step(self, instrument: Floats) -> Correction:
-        """One Newton step, from the slope's `instrument` (n, q). To first order, the pilot's own error drops out."""
-        tangent, n_turns = self.tangent, self.across.shape[1]
-        gains = tangent.spline.blind(instrument @ self.across)
-        gains = np.hstack([gains, tangent.scores[:, n_turns:] * tangent.spline.weights[:, None]])
-        inverse = np.linalg.pinv(gains.T @ tangent.scores)
-        step = inverse @ (tangent.residuals @ gains)
-        gains *= tangent.left_out[:, None]
-        influence = gains @ (self.across @ inverse[:n_turns]).T
-        return Correction(self.direction + self.across @ step[:n_turns], influence, step[n_turns:])
-
-    def correct(self, instrument: Floats) -> Correction:
-        """Two steps. At the pilot itself, which was fitted to the noise, the standard errors would be too small."""
-        design, link = self.design, self.link
-        direction, shifts = attrgetter("direction", "shifts")(self.step(instrument))
-        index = link.index + design.points.x @ (direction - self.direction) + design.dummies @ shifts
-        link = fit_spline(index / np.linalg.norm(direction), design.y, link.weights, link.basis.size)
-        return Pilot.at(design, unit(direction), link).step(instrument)
+    fitted: Floats
+    left_out: Floats
+    corrected: Floats
+    levers: Floats
+    n_units: Floats
 
 
-def fit_pilot(design: Design, starts: Iterable[Floats]) -> Pilot:
-    """Least squares against a spline, from the best of these directions."""
-    points, y, q = design.points, design.y, len(design.continuous)
-    fits = ((start, first_shifts(points, start, design.dummies, y)[1]) for start in starts)
-    direction, link = min(fits, key=lambda fit: fit[1].loss)
-    link, weights = resist_outliers(link, y, points.weights)
-    for _ in range(_ROUNDS):
-        across, columns = _turns(design, direction)
-        step, moved = add_to_index(link, columns, y, weights, _STEPS)
-        turned, size = direction + across @ step[: q - 1], link.basis.size
-        direction, link = unit(turned), fit_spline(moved.index / np.linalg.norm(turned), y, weights)
-        # A better direction can show bends that the first one blurred, and those can turn it again.
-        if link.basis.size <= size:
-            break
-    return Pilot.at(design, direction, link)
+class NewtonStep:
+    """One step from the `pilot` towards residuals that no instrument explains. Its own error drops out to first order.
+
+    The parameters are turns of the direction and multiples of the pilot's spare curves. The instruments are the part
+    of the slope's `instrument` (n, q) across the index, the dummies times the link's derivative, and those curves.
+    `multipliers` (n,) reweight the rows.
+    """
+
+    def __init__(self, pilot: Pilot, instrument: Floats, multipliers: Floats | None = None) -> None:
+        self.pilot, self._instrument = pilot, instrument
+        self._weights = pilot.rows.w if multipliers is None else pilot.rows.w * multipliers
+        direction, q = pilot.predictor.direction, pilot.n_continuous
+        n_spare = pilot.spare.values.shape[1]
+        self.turns, self._across = complement(direction[:, None]), complement(direction[:q, None])
+        # Both the instruments and the derivatives in the parameters are combinations of a block's columns.
+        self._derivatives = np.pad(block_diag(self.turns, np.eye(n_spare)), ((q - 1, 0), (0, 0)))
+        self._instruments = np.delete(np.eye(len(self._derivatives)), np.s_[q - 1 : 2 * q - 1], axis=1)
+
+        size = len(self._derivatives)
+        self._gram, score, self._response = np.zeros((size, size)), np.zeros(size), np.zeros((q, size + 1))
+        for rows, block, mean, columns in self._blocks():
+            weighted = columns.T * self._weights[rows]
+            self._gram += weighted @ columns
+            score += weighted @ (block.y - mean)
+            self._response += np.column_stack([instrument[rows].T @ columns, mean @ instrument[rows]])
+        bends = np.arange(size - n_spare + 2, size)
+        self._gram[bends, bends] += pilot.penalty
+        # Each parameter's change for each column's sum with the residuals.
+        self._gains = _inverse(self._instruments.T @ self._gram @ self._derivatives) @ self._instruments.T
+        self.change = self._gains @ score
+
+    @property
+    def turning(self) -> Floats:
+        """The derivative of the direction in the parameters."""
+        return np.pad(self.turns, ((0, 0), (0, len(self.change) - self.turns.shape[1])))
+
+    @property
+    def direction(self) -> Floats:
+        return self.pilot.predictor.direction + self.turning @ self.change
+
+    @cached_property
+    def slope(self) -> tuple[Floats, Floats]:
+        """The direction, as long as the fitted values' slope along it; and its derivative in the parameters."""
+        direction, q = self.pilot.predictor.direction, self.pilot.n_continuous
+        continuous, response = direction[:q], self._response[:, -1]
+        square = continuous @ continuous + 1e-300
+        length = continuous @ response / square
+        growth = continuous @ self._response[:, :-1] @ self._derivatives
+        growth += (response - 2 * length * continuous) @ self.turning[:q]
+        gradient = length * self.turning + np.outer(direction, growth / square)
+        return length * direction + gradient @ self.change, gradient
+
+    def expected_variance(self, contrasts: Floats) -> float:
+        """The sum of the variances of `contrasts` (k, parameters), under the pilot's model and up to a factor."""
+        gains = (contrasts @ self._gains).T
+        return sum(
+            float((block.w**2 * self.pilot.variance[rows]) @ np.sum((columns @ gains) ** 2, axis=1))
+            for rows, block, _, columns in self._blocks()
+        )
+
+    def residuals(self, contrasts: Floats) -> Residuals:
+        """Their leverage is that of least squares in the same parameters."""
+        pilot, gains, n = self.pilot, (contrasts @ self._gains).T, len(self._weights)
+        fitted, left_out, corrected, levers = np.empty(n), np.empty(n), np.empty(n), np.empty((n, len(contrasts)))
+        sandwich = Sandwich(
+            self._derivatives @ inverse_root(_with_ridge(self._derivatives.T @ self._gram @ self._derivatives)),
+            1.0,
+            1.0,
+        )
+        inverse_weights = 1 / np.where(pilot.rows.w > 0, pilot.rows.w, np.inf)
+
+        def scores(rows: slice | Ints, block: Rows, columns: Floats, dispersion: float) -> Scores:
+            expected, clusters = dispersion * block.w**2 * pilot.variance[rows], block.local_group
+            return Scores(
+                columns, block.w * (block.y - fitted[rows]), block.w, expected, clusters if pilot.clustered else None
+            )
+
+        shares = np.zeros((2, len(contrasts)))
+        for rows, block, mean, columns in self._blocks():
+            fitted[rows], levers[rows] = mean + columns @ (self._derivatives @ self.change), columns @ gains
+            left_out[rows] = sandwich.corrected(part := scores(rows, block, columns, 1.0)) * inverse_weights[rows]
+            shares += variance_shares(levers[rows], part)
+        near = pilot.rows.w > 0
+        squares = np.abs(left_out * (pilot.rows.y - fitted) / pilot.variance)[near]
+        dispersion = float(np.average(squares, weights=(pilot.rows.w**2 * pilot.variance)[near]))
+        sandwich = replace(sandwich, kurtosis=float(np.mean((squares / (squares.mean() or 1)) ** 2)))
+        for rows, block, _, columns in self._blocks():
+            corrected[rows] = sandwich.corrected(scores(rows, block, columns, dispersion)) * inverse_weights[rows]
+        levers *= pilot.rows.w[:, None]
+        return Residuals(fitted, left_out, corrected, levers, effective_units(*shares))
+
+    def _blocks(self) -> Iterator[tuple[slice | Ints, Rows, Floats, Floats]]:
+        """Each block's positions, rows, means and columns."""
+        pilot, everything = self.pilot, self.pilot.rows
+        shape = (len(everything.y), len(self._derivatives))
+        for rows in block_positions(shape, everything.group if pilot.clustered else None):
+            block = everything.take(rows)
+            (mean, derivative), near = pilot.evaluate(block), block.w > 0
+            across = self._instrument[rows] @ self._across / np.where(near, block.w, np.inf)[:, None]
+            spare = pilot.spare.evaluate(pilot.predictor.index(block))[0] * near[:, None]
+            yield rows, block, mean, np.hstack([across, block.x * derivative[:, None], spare])
 
 
-def _turns(design: Design, direction: Floats) -> tuple[Floats, Floats]:
-    """Axes across the direction, and the columns that can be added to its index: those axes', then the dummies."""
-    across = np.linalg.svd(direction[None])[2][1:].T
-    return across, np.hstack([design.points.x @ across, design.dummies])
+def solve(pilot: Pilot, instrument: Floats, multipliers: Floats | None = None) -> NewtonStep:
+    """The last of two steps, or a line's only one. At a curve fitted to the noise, errors would seem too small."""
+    step = NewtonStep(pilot, instrument, multipliers)
+    return step if pilot.predictor.is_straight else NewtonStep(pilot.along(step.direction), instrument, multipliers)
+
+
+def direction_variance(pilot: Pilot, instrument: Floats) -> float:
+    """What the pilot expects of the direction at one bandwidth, from some of the rows and up to a factor.
+
+    The residuals play no part, so a bandwidth cannot win by giving little weight to the rows that happen to be noisy.
+    """
+    some, q = np.s_[: 2 * TUNING_ROWS], pilot.n_continuous
+    pilot = replace(pilot, rows=pilot.rows.take(some), variance=pilot.variance[some], clustered=False)
+    if q == 1:
+        # There is no angle, and the slope's relative variance is all there is to judge.
+        levers = instrument[some, 0] - pilot.rows.w * instrument[some].sum() / pilot.rows.w.sum()
+        return float(levers**2 @ pilot.variance / ((levers @ pilot.evaluate(pilot.rows)[0]) ** 2 + 1e-100))
+    step = NewtonStep(pilot, instrument[some])
+    return step.expected_variance(step.turning[:q])
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """A generalised inverse that the scales of the rows and columns do not affect."""
+    rows = np.linalg.norm(matrix, axis=1, keepdims=True) + 1e-150
+    columns = np.linalg.norm(matrix / rows, axis=0, keepdims=True) + 1e-150
+    return np.linalg.pinv(matrix / rows / columns, rcond=1e-13) / columns.T / rows.T
+
+
+def _with_ridge(information: Floats) -> Floats:
+    return information + np.diag(1e-12 * information.diagonal() + 1e-200)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from indexspan.inference.sandwich import sum_by
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.pair_sums import PairSummer, PairSums
 
@@ -58,11 +59,6 @@ def unit(vector: Floats) -> Floats:
 def sum_of_squares(influence: Floats, clusters: Ints | None) -> Floats:
     totals = influence if clusters is None else sum_by(clusters, influence)
     return totals.T @ totals
-
-
-def sum_by(codes: Ints, columns: Floats) -> Floats:
-    """The sums of the rows of `columns` (n, k) that share each code."""
-    return np.column_stack([np.bincount(codes, column) for column in columns.T])
 
 
 class Derivatives:

@@ -14,17 +14,18 @@ from indexspan.errors import InputError, require_choice, require_number, require
 from indexspan.index.estimation import fit_around
 from indexspan.index.normalisation import Normalisation
 from indexspan.index.options import IndexOptions
-from indexspan.index.preparation import Prepared, prepare, require_full_rank
+from indexspan.index.preparation import Prepared, prepare
 from indexspan.index.recording import Slopes
 from indexspan.index.rows import Rows, in_blocks
 from indexspan.index.training import Training
 from indexspan.inputs.sample import Sample, Schema
 from indexspan.models.average_derivative import report
-from indexspan.models.average_derivative.estimation import Problem
-from indexspan.models.average_derivative.path import Path, trace_path
+from indexspan.models.average_derivative.estimation import Differentiator
+from indexspan.models.average_derivative.held_out import cross_validated
+from indexspan.models.average_derivative.path import BandwidthPath, trace_path
 from indexspan.models.average_derivative.report import DerivativeResult
 from indexspan.models.average_derivative.resampling import Resampler
-from indexspan.models.average_derivative.result import Settings
+from indexspan.models.average_derivative.result import DerivativeSettings
 from indexspan.models.single_index.estimators import SingleIndexRegressor, dummy_columns
 from indexspan.models.single_index.identification import index_warnings
 from indexspan.models.single_index.model import IndexRegressor
@@ -197,17 +198,23 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
         rule = self.bandwidth if isinstance(self.bandwidth, str) else "given"
         if rule == "cv":
             settings = replace(settings, bandwidth=self._cross_validated(sample, settings))
-        problem, prepared = self._problem(sample, settings)
-        derivatives = problem.solve()
+        differentiator, prepared = self._differentiator(sample, settings)
+        if isinstance(options.normalize, int) and options.normalize in prepared.whitening.omitted:
+            name = schema.predictors[options.normalize]
+            raise InputError(f"normalize names {name!r}, which is constant or follows from the others")
+        derivatives, index = differentiator.solve()
         slope = derivatives.slope if settings.instrumental else derivatives.density_slope
         # A slope of exactly zero has no direction; any will do, and the summary says that it is not identified.
-        beta = slope.value if slope.value.any() else np.ones(len(slope.value))
-        slopes = Slopes(beta, 0 * beta, slope.covariance, np.full(len(beta), float(schema.n_clusters)))
+        beta = slope.value if slope.value.any() else prepared.whitening.parts[0].sum(axis=1)
+        slopes = Slopes(beta, 0 * beta, slope.covariance, index.n_units)
         raw = in_blocks(sample.x, sample.y, sample.weights, sample.clusters, self.n_jobs)
-        self._outcome = outcome = fit_around(raw, prepared, slopes, options)
+        drawn = differentiator.first_rows(len(index.left_out))
+        outcome = cross_validated(fit_around(raw, prepared, slopes, options), prepared, raw, drawn, index.left_out)
+        self._outcome = outcome
         return DerivativeResult(
             fit=outcome.record,
-            warnings=report.warnings(derivatives, settings, schema) + index_warnings(outcome, prepared, schema),
+            warnings=report.warnings(derivatives, outcome.record, settings, schema)
+            + index_warnings(outcome, prepared, schema),
             n_trimmed=outcome.n_trimmed,
             trimmed_ends=False,
             settings=settings,
@@ -215,7 +222,7 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
             derivatives=derivatives,
         )
 
-    def _settings(self, schema: Schema) -> Settings:
+    def _settings(self, schema: Schema) -> DerivativeSettings:
         require_choice("kernel", self.kernel, _ORDERS)
         require_choice("weighting", self.weighting, ("density", "equal"))
         require_choice("rescale", self.rescale, ("iv", "density"))
@@ -225,7 +232,7 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
         if not _is(self.max_pairs, "auto") and self.max_pairs is not None:
             require_number("max_pairs", self.max_pairs, 0)
         listed = () if self.discrete is None else self.discrete
-        return Settings(
+        return DerivativeSettings(
             order=_ORDERS[self.kernel],
             bandwidth=self._read_bandwidth(),
             trim=self._read_trim(),
@@ -254,7 +261,7 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
         require_number("trim", self.trim, 0, 0.5)
         return float(self.trim)
 
-    def _cross_validated(self, sample: Sample, settings: Settings) -> Floats:
+    def _cross_validated(self, sample: Sample, settings: DerivativeSettings) -> Floats:
         least_squares = SingleIndexRegressor(
             kernel="gaussian" if settings.order in (None, 2) else "gaussian4",
             degree=0,
@@ -271,32 +278,35 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
             )
         return np.array([found + self.bandwidth_offset])
 
-    def _problem(self, sample: Sample, settings: Settings) -> tuple[Problem, Prepared]:
+    def _differentiator(self, sample: Sample, settings: DerivativeSettings) -> tuple[Differentiator, Prepared]:
         names, clustered = sample.schema.predictors, sample.clusters is not None
         prepared = prepare(in_blocks(sample.x, sample.y, sample.weights, sample.clusters, self.n_jobs), names)
-        require_full_rank(prepared, names)
         rows = Rows.of(sample.x, sample.y, sample.weights, sample.clusters)
-        return Problem(rows, clustered, prepared, names, settings, self.n_jobs), prepared
+        return Differentiator(rows, clustered, prepared, names, settings, self.n_jobs), prepared
 
-    def _fitted_problem(self, purpose: str) -> Problem:
-        return self._problem(self.training_sample(purpose), self._result.settings)[0]
+    def _fitted_differentiator(self, purpose: str) -> Differentiator:
+        return self._differentiator(self.training_sample(purpose), self._result.settings)[0]
 
-    def _path(self, bandwidths: Any) -> Path:
+    def _path(self, bandwidths: Any) -> BandwidthPath:
         listed = None if bandwidths is None else _positive_numbers(bandwidths, "bandwidths must be")
         return trace_path(
-            self._fitted_problem("the bandwidth path"), self._result, self._outcome.normalisation, self.schema_, listed
+            self._fitted_differentiator("the bandwidth path"),
+            self._result,
+            self._outcome.normalisation,
+            self.schema_,
+            listed,
         )
 
     def _training_with_influence(self, purpose: str) -> Training:
         training, derivatives = self._training(purpose), self.result_.derivatives
-        influence = self._fitted_problem(purpose).influence(derivatives.bandwidth, derivatives.order)
+        influence = self._fitted_differentiator(purpose).influence(derivatives.bandwidth, derivatives.order)
         normalisation = self._outcome.normalisation
         sign = np.sign(self.coef_ @ self.slope_ * normalisation.scale(self.slope_))
         return replace(training, given_influence=sign * influence @ normalisation.jacobian(self.slope_).T)
 
     def _resampler(self) -> Callable[[Floats], Floats]:
         derivatives, normalisation = self.result_.derivatives, self._outcome.normalisation
-        resampler = Resampler.of(self._fitted_problem("the bootstrap"), derivatives.bandwidth, derivatives.order)
+        resampler = Resampler(self._fitted_differentiator("the bootstrap"), derivatives.bandwidth, derivatives.order)
         sign = float(np.sign(self.coef_ @ self.slope_ * normalisation.scale(self.slope_)))
         return partial(_normalised, resampler, normalisation, sign, self._outcome.looseness)
 

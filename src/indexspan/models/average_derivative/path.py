@@ -10,11 +10,12 @@ import pandas as pd
 
 from indexspan.errors import InputError
 from indexspan.index.normalisation import Normalisation
+from indexspan.index.record import IndexFit
 from indexspan.inference.estimates import normal_quantile
 from indexspan.inputs.sample import Schema
-from indexspan.models.average_derivative.estimation import Problem
+from indexspan.models.average_derivative.estimation import Differentiator
 from indexspan.models.average_derivative.report import DerivativeResult
-from indexspan.models.average_derivative.result import DerivativeFit, Vector
+from indexspan.models.average_derivative.result import DerivativeFit, VectorEstimate
 from indexspan.numerics.arrays import Floats
 from indexspan.present.panels import Chart, Line, Panel
 
@@ -22,7 +23,7 @@ _MOST_LINES = 6
 
 
 @dataclass(frozen=True)
-class Path:
+class BandwidthPath:
     """The `fits` and their normalised `coefs`, narrowest first, beside the `chosen` fit.
 
     `deviations` (p,) are the predictors' standard deviations, which put them on one axis.
@@ -32,7 +33,7 @@ class Path:
     deviations: Floats
     chosen: DerivativeFit
     fits: Sequence[DerivativeFit]
-    coefs: Sequence[Vector]
+    coefs: Sequence[VectorEstimate]
 
     def to_frame(self) -> pd.DataFrame:
         blocks = []
@@ -53,7 +54,7 @@ class Path:
         places, (for_coef, for_delta) = doublings - first, used - first
         shown = np.sort(np.argsort(-np.abs(self.chosen.slope.value) * self.deviations)[:_MOST_LINES])
 
-        def estimates(vectors: Sequence[Vector], labels: Sequence[str]) -> list[Line]:
+        def estimates(vectors: Sequence[VectorEstimate], labels: Sequence[str]) -> list[Line]:
             values = np.array([vector.value for vector in vectors]) * self.deviations
             margins = normal_quantile(0.95) * np.array([vector.std_error for vector in vectors]) * self.deviations
             lower, upper = values - margins, values + margins
@@ -79,12 +80,16 @@ class Path:
 
 
 def trace_path(
-    problem: Problem, result: DerivativeResult, rule: Normalisation, schema: Schema, bandwidths: Floats | None
-) -> Path:
-    chosen, deviations = result.derivatives, problem.design.x.std(axis=0)
+    differentiator: Differentiator,
+    result: DerivativeResult,
+    rule: Normalisation,
+    schema: Schema,
+    bandwidths: Floats | None,
+) -> BandwidthPath:
+    chosen, deviations = result.derivatives, differentiator.coordinates.scales
     used = [chosen.bandwidth, chosen.delta_bandwidth]
-    listed = [*problem.ladder(), *used] if bandwidths is None else bandwidths[bandwidths > 0]
-    fits = problem.along(np.unique(listed).tolist(), chosen.order, chosen.delta_order)
+    listed = [*differentiator.ladder(), *used] if bandwidths is None else bandwidths[bandwidths > 0]
+    fits = differentiator.along(np.unique(listed).tolist(), chosen.order, chosen.delta_order)
     if bandwidths is None:
         # Where the noise outgrows the slope, it would squash the rest of a plot.
         size = np.linalg.norm(chosen.slope.value * deviations)
@@ -93,11 +98,11 @@ def trace_path(
     if not fits:
         raise InputError("the bandwidths are all too small: too few pairs of rows are within reach of each other")
     slopes = [fit.slope if result.settings.instrumental else fit.density_slope for fit in fits]
-    coefs = [_normalised(slope, rule, result.fit.coef) for slope in slopes]
-    return Path(schema.predictors, deviations, chosen, fits, coefs)
+    coefs = [_normalised(slope, rule, result.fit) for slope in slopes]
+    return BandwidthPath(schema.predictors, deviations, chosen, fits, coefs)
 
 
-def _normalised(slope: Vector, rule: Normalisation, fitted: Floats) -> Vector:
+def _normalised(slope: VectorEstimate, rule: Normalisation, fit: IndexFit) -> VectorEstimate:
     """Scaled like the fit's coefficients, and pointing their way."""
-    coef = rule.apply(slope.value, -1 if slope.value @ rule.metric @ fitted < 0 else 1)
-    return Vector.of(coef, rule.carry(slope.value, slope.covariance, coef, np.arange(len(coef))))
+    coef = rule.apply(slope.value, -1 if slope.value @ rule.metric @ fit.coef < 0 else 1)
+    return VectorEstimate.of(coef, rule.carry(slope.value, slope.covariance, coef, fit.index_columns))

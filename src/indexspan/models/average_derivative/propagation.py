@@ -1,21 +1,23 @@
 """Estimates that carry their errors with them, from the continuous slope to the discrete coefficients."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from indexspan.index.preparation import TUNING_ROWS
 from indexspan.inference.estimates import HypothesisTest
-from indexspan.models.average_derivative.cells import estimate_shifts
-from indexspan.models.average_derivative.correction import Correction
-from indexspan.models.average_derivative.derivatives import PairAverage, sum_of_squares, unit
-from indexspan.models.average_derivative.design import Design
-from indexspan.models.average_derivative.result import Vector
+from indexspan.inference.sandwich import Scores, effective_units, variance_shares
+from indexspan.models.average_derivative.coordinates import Coordinates
+from indexspan.models.average_derivative.correction import NewtonStep, solve
+from indexspan.models.average_derivative.derivatives import Derivatives, PairAverage, sum_of_squares, unit
+from indexspan.models.average_derivative.pilot import Pilot, fit_pilot
+from indexspan.models.average_derivative.result import VectorEstimate
 from indexspan.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Estimate:
+class LinearEstimate:
     """A value (k,) and what each row adds to its error (n, k)."""
 
     value: Floats
@@ -25,7 +27,7 @@ class Estimate:
     @classmethod
     def of(
         cls, average: PairAverage, clusters: Ints | None, small_bandwidth: bool, leverage: Floats | None = None
-    ) -> "Estimate":
+    ) -> "LinearEstimate":
         """Scale the influence values so that their squares sum to the variance that is asked for.
 
         Where they come from residuals, the rows' `leverage` undoes the fit's pull on those, as in HC3.
@@ -43,18 +45,18 @@ class Estimate:
     def covariance(self) -> Floats:
         return sum_of_squares(self.influence, self.clusters)
 
-    def mapped(self, matrix: Floats) -> "Estimate":
-        return Estimate(matrix @ self.value, self.influence @ matrix.T, self.clusters)
+    def mapped(self, matrix: Floats) -> "LinearEstimate":
+        return LinearEstimate(matrix @ self.value, self.influence @ matrix.T, self.clusters)
 
-    def turning(self) -> "Estimate":
+    def turning(self) -> "LinearEstimate":
         """The errors of the unit vector along the value."""
         direction, length = unit(self.value), np.linalg.norm(self.value) or 1.0
         return self.mapped((np.eye(len(direction)) - np.outer(direction, direction)) / length)
 
-    def to_vector(self, matrix: Floats, scale: float = 1.0, bias: Floats | None = None) -> Vector:
+    def to_vector(self, matrix: Floats, scale: float = 1.0, bias: Floats | None = None) -> VectorEstimate:
         """In other units. The square of any `bias` (k,) joins the covariance, so that intervals allow for it."""
         squared_error = self.covariance if bias is None else self.covariance + np.outer(bias, bias)
-        return Vector.of(matrix @ self.value, matrix @ squared_error @ matrix.T, scale)
+        return VectorEstimate.of(matrix @ self.value, matrix @ squared_error @ matrix.T, scale)
 
     def test_zero(self, null: str) -> HypothesisTest:
         covariance = self.covariance
@@ -63,37 +65,114 @@ class Estimate:
         return HypothesisTest.chi_squared(null, float(statistic), len(ridge))
 
 
-def corrected(slope: Estimate, correction: Correction) -> Estimate:
-    """The slope's part along the corrected direction."""
-    direction, stretch = unit(correction.direction), np.linalg.norm(correction.direction)
-    length, along = slope.value @ direction, np.outer(direction, direction)
-    across = (np.eye(len(direction)) - along) / stretch
-    # An error in the direction turns the slope, and changes how much of it lies along that direction.
-    influence = correction.influence @ (length * across + np.outer(across @ slope.value, direction))
-    influence += slope.influence @ along
-    return Estimate(length * direction, influence, slope.clusters)
+@dataclass(frozen=True)
+class IndexEstimate:
+    """The `continuous` slope that gives the index, and the dummies' `shifts` beside such a slope of unit length.
+
+    In the user's units, `left_out` (m, p) is what the slope would lose without each of the first rows, and `n_units`
+    (p,) are its effective rows or clusters. `overlap` is the pilot's.
+    """
+
+    continuous: LinearEstimate
+    shifts: LinearEstimate
+    left_out: Floats
+    n_units: Floats
+    overlap: bool
+
+    def extend(self, part: LinearEstimate) -> LinearEstimate:
+        """A multiple of the continuous slope, followed by the same multiple of the discrete coefficients."""
+        return _extended(part, unit(self.continuous.value), self.shifts)
 
 
-def bias_ratio(raw: Estimate, slope: Estimate) -> float:
+def corrected(
+    coordinates: Coordinates, derivatives: Derivatives, pilot: Pilot, classical: bool
+) -> tuple[IndexEstimate, LinearEstimate]:
+    """The instrumental-variable slope with its smoothing bias taken out, and as it was."""
+    instrument, to_user, clusters = derivatives.slope_instrument(), coordinates.to_user(), coordinates.points.clusters
+    step, q = solve(pilot, instrument), pilot.n_continuous
+    value, gradient = step.slope
+    residuals = step.residuals(to_user @ gradient)
+    # The chance arrangement of the predictors moves the slope of a curve even without noise.
+    arrangement = LinearEstimate.of(
+        derivatives.instrumental_slope(residuals.fitted), clusters, small_bandwidth=True
+    ).influence
+    raw = LinearEstimate(pilot.rows.y @ instrument, instrument * residuals.corrected[:, None] + arrangement, clusters)
+    direction, length = unit(value[:q]), np.linalg.norm(value[:q]) or 1.0
+    scales = coordinates.scales[:, None]
+    influence = residuals.levers @ (np.linalg.pinv(to_user * scales) * scales.T).T * residuals.corrected[:, None]
+    influence += np.outer(arrangement @ direction, value / length)
+    if classical:
+        influence[:, :q] = influence[:, :q] @ derivatives.instrumental_slope(coordinates.y).recounting(clusters, 1, 2)
+    shifts = LinearEstimate(value, influence, clusters).mapped(_shifting(value, q))
+    index = IndexEstimate(
+        LinearEstimate(value[:q], influence[:, :q], clusters),
+        replace(shifts, value=value[q:] / length),
+        residuals.levers[:TUNING_ROWS] * residuals.left_out[:TUNING_ROWS, None],
+        residuals.n_units,
+        pilot.overlap,
+    )
+    return index, raw
+
+
+def with_shifts(coordinates: Coordinates, slope: LinearEstimate, left_out: Floats) -> IndexEstimate:
+    """Complete a continuous slope that is taken as it is. The shifts' error includes that of its direction."""
+    direction, overlap = unit(slope.value), True
+    shifts = LinearEstimate(np.zeros(0), np.zeros((len(coordinates.y), 0)), slope.clusters)
+    if len(coordinates.discrete):
+        pilot = shifting_pilot(coordinates, direction)
+        step = shifting_step(pilot)
+        start, overlap = step.pilot.predictor.direction, pilot.overlap
+        gradient = _shifting(start, 1) * np.sign(start[0]) @ step.turning
+        residuals = step.residuals(gradient)
+        carried = -(residuals.levers.T * (start[0] * step.pilot.evaluate(pilot.rows)[1])) @ coordinates.points.x
+        influence = residuals.levers * residuals.corrected[:, None] + slope.turning().mapped(carried).influence
+        shifts = LinearEstimate(shifts_of(step), influence, slope.clusters)
+    left_out = (
+        _extended(replace(slope, influence=left_out), direction, shifts).influence[:TUNING_ROWS]
+        @ coordinates.to_user().T
+    )
+    return IndexEstimate(slope, shifts, left_out, _least_squares_units(coordinates), overlap)
+
+
+def shifting_pilot(coordinates: Coordinates, direction: Floats) -> Pilot:
+    """The fit of one curve to all the cells, whose one continuous column is the index along `direction`."""
+    return fit_pilot(coordinates, coordinates.points.x @ direction[:, None], [np.ones(1)])
+
+
+def shifting_step(pilot: Pilot, multipliers: Floats | None = None) -> NewtonStep:
+    # One continuous column has nothing across it, so the instrument plays no part.
+    return solve(pilot, pilot.rows.x[:, :1], multipliers)
+
+
+def shifts_of(step: NewtonStep) -> Floats:
+    return step.direction[1:] / (step.direction[0] or np.inf)
+
+
+def bias_ratio(raw: LinearEstimate, slope: LinearEstimate) -> float:
     """What the correction removed over the direction's standard error, with both summed in squares."""
     # An angle below 1e-6 is rounding error, however it compares with the standard error.
     sine_squared = max(1 - float(unit(raw.value) @ unit(slope.value)) ** 2, 0)
     return math.sqrt(sine_squared / max(np.trace(slope.turning().covariance), 1e-12))
 
 
-def with_discrete(parts: list[Estimate], leading: Estimate, design: Design) -> tuple[list[Estimate], bool]:
-    """Extend multiples of the index by the same multiples of the discrete coefficients, found along `leading`.
+def _shifting(slope: Floats, q: int) -> Floats:
+    """The derivative of a slope's last entries over the length of its first q."""
+    length = np.linalg.norm(slope[:q]) or 1.0
+    return np.hstack([-np.outer(slope[q:] / length, unit(slope[:q])), np.eye(len(slope) - q)]) / length
 
-    The flag says whether the cells' curves overlap.
-    """
-    points, direction = design.points, unit(leading.value)
-    if points.cells is None:
-        return parts, True
-    shifts = estimate_shifts(points, direction, design.dummies, design.y)
-    carried = leading.turning().mapped(shifts.carried)
-    extended = []
-    for part in parts:
-        length, along = part.value @ direction, part.mapped(np.outer(shifts.coef, direction))
-        influence = np.hstack([part.influence, along.influence + length * (shifts.influence + carried.influence)])
-        extended.append(Estimate(np.append(part.value, along.value), influence, part.clusters))
-    return extended, shifts.overlap
+
+def _extended(part: LinearEstimate, direction: Floats, shifts: LinearEstimate) -> LinearEstimate:
+    if not len(shifts.value):
+        return part
+    along = part.mapped(np.outer(shifts.value, direction))
+    influence = np.hstack([part.influence, along.influence + part.value @ direction * shifts.influence])
+    return LinearEstimate(np.append(part.value, along.value), influence, part.clusters)
+
+
+def _least_squares_units(coordinates: Coordinates) -> Floats:
+    """The effective rows or clusters behind each slope of least squares, which no kernel can add to."""
+    rows = coordinates.rows(coordinates.points.x)
+    levers = rows.x @ (np.linalg.pinv((rows.x.T * rows.w) @ rows.x, hermitian=True) @ coordinates.to_user().T)
+    return effective_units(
+        *variance_shares(levers, Scores(rows.x, rows.y, rows.w, rows.w**2, coordinates.points.clusters))
+    )

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from indexspan.errors import quote_names
-from indexspan.inference.estimates import Estimates
+from indexspan.index.record import IndexFit
+from indexspan.inference.estimates import LEAST_UNITS, Estimates
 from indexspan.inputs.sample import Schema
-from indexspan.models.average_derivative.result import DerivativeFit, Settings, Vector
+from indexspan.models.average_derivative.result import DerivativeFit, DerivativeSettings, VectorEstimate
 from indexspan.models.single_index.report import IndexResult, summarise_index
 from indexspan.numerics.arrays import Floats
 from indexspan.present.summary import Column, Summary, Table
@@ -29,23 +30,23 @@ _RULE_NAMES = {
 class DerivativeResult(IndexResult):
     """`rule` is the bandwidth rule's name, or "given"."""
 
-    settings: Settings
+    settings: DerivativeSettings
     rule: str
     derivatives: DerivativeFit
 
     @property
-    def slope(self) -> Vector:
+    def slope(self) -> VectorEstimate:
         return self.derivatives.slope if self.settings.instrumental else self.derivatives.density_slope
 
     def in_units(self, bandwidth: float) -> Floats:
         """A working bandwidth in each predictor's units. Numbers that the user gave come back to the last bit."""
         widths = bandwidth * self.derivatives.widths
-        if not isinstance(given := self.settings.bandwidth, str):
-            widths[widths > 0] = given[widths > 0] if len(given) == len(widths) else given
-        return widths
+        if isinstance(given := self.settings.bandwidth, str):
+            return widths
+        return np.where(widths > 0, given[np.abs(widths[:, None] - given).argmin(axis=1)], 0.0)
 
 
-def warnings(fit: DerivativeFit, settings: Settings, schema: Schema) -> tuple[str, ...]:
+def warnings(fit: DerivativeFit, index: IndexFit, settings: DerivativeSettings, schema: Schema) -> tuple[str, ...]:
     if not _identified(fit):
         return (
             f"δ cannot be told from zero at the 1% level (p = {fit.signal.p_value:.2f}), so the direction is not "
@@ -56,7 +57,7 @@ def warnings(fit: DerivativeFit, settings: Settings, schema: Schema) -> tuple[st
         found += _doubts_about_delta(fit)
     if not fit.overlap:
         found.append(
-            f"The links in the cells of {quote_names(_discrete_names(fit, schema))} share too few heights to be "
+            f"The links in the cells of {quote_names(_discrete_names(fit, index, schema))} share too few heights to be "
             "shifted onto each other, so those coefficients rest on extrapolation."
         )
     return tuple(found)
@@ -86,7 +87,7 @@ def _reading(result: DerivativeResult, about_the_index: Sequence[str]) -> list[s
 
 def delta_table(result: DerivativeResult, schema: Schema, level: float = 0.95) -> Table:
     title = "Density-weighted average derivative δ" if result.settings.trim is None else "Plain average slope δ"
-    return _table("delta", title, result.derivatives.delta, schema, level)
+    return _table("delta", title, result.derivatives.delta, result.fit, schema, level)
 
 
 def summarise(result: DerivativeResult, schema: Schema) -> Summary:
@@ -100,7 +101,7 @@ def summarise(result: DerivativeResult, schema: Schema) -> Summary:
     ]
     tables = [
         *summary.tables,
-        _table("slopes", slope_title, result.slope, schema),
+        _table("slopes", slope_title, result.slope, result.fit, schema),
         delta_table(result, schema),
         Table(
             "bandwidths",
@@ -138,21 +139,23 @@ def _facts(result: DerivativeResult, schema: Schema) -> dict[str, str]:
     if fit.bias_ratio:
         facts["Bias removed"] = f"{fit.bias_ratio:.1f} standard errors of the direction"
     if fit.n_cells > 1:
-        facts["Discrete"] = f"{', '.join(_discrete_names(fit, schema))} ({fit.n_cells:,} cells)"
+        facts["Discrete"] = f"{', '.join(_discrete_names(fit, result.fit, schema))} ({fit.n_cells:,} cells)"
     if fit.pair_fraction < 1:
         facts["Pairs"] = f"a subsample of {100 * fit.pair_fraction:.3g}%, which the standard errors include"
     return facts
 
 
-def _table(key: str, title: str, vector: Vector, schema: Schema, level: float = 0.95) -> Table:
-    return Table.of_estimates(
-        key, title, Estimates(schema.predictors, vector.value, vector.std_error, schema.n_clusters), level
-    )
+def _table(key: str, title: str, vector: VectorEstimate, index: IndexFit, schema: Schema, level: float = 0.95) -> Table:
+    """What has no standard error among the coefficients has none here."""
+    withheld = (index.n_units > 0) & (index.n_units < LEAST_UNITS)
+    withheld[index.omitted] = True
+    std_error = np.where(withheld, np.nan, vector.std_error)
+    return Table.of_estimates(key, title, Estimates(schema.predictors, vector.value, std_error, index.n_units), level)
 
 
 def _identified(fit: DerivativeFit) -> bool:
     return fit.signal.p_value < _SIGNAL_LEVEL
 
 
-def _discrete_names(fit: DerivativeFit, schema: Schema) -> list[str]:
-    return [name for name, width in zip(schema.predictors, fit.widths, strict=True) if width == 0]
+def _discrete_names(fit: DerivativeFit, index: IndexFit, schema: Schema) -> list[str]:
+    return [schema.predictors[j] for j in index.index_columns if fit.widths[j] == 0]

@@ -9,7 +9,7 @@ from indexspan.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Settings:
+class DerivativeSettings:
     """`bandwidth` is "auto", "powell-stoker", or an array in the predictors' units. `trim` None weighs by the density.
 
     None leaves the kernel's `order`, the `discrete` columns or `max_pairs` to be chosen.
@@ -26,7 +26,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Vector:
+class VectorEstimate:
     """An estimate (p,) with its standard errors (p,) and covariance (p, p)."""
 
     value: Floats
@@ -34,7 +34,7 @@ class Vector:
     covariance: Floats
 
     @classmethod
-    def of(cls, value: Floats, covariance: Floats, scale: float = 1.0) -> "Vector":
+    def of(cls, value: Floats, covariance: Floats, scale: float = 1.0) -> "VectorEstimate":
         std_error = np.sqrt(np.maximum(np.diag(covariance), 0))
         return cls(value * scale, std_error * scale, (covariance + covariance.T) / 2 * scale**2)
 
@@ -50,9 +50,9 @@ class DerivativeFit:
     `pair_fraction` is below 1 where pairs were subsampled.
     """
 
-    delta: Vector
-    density_slope: Vector
-    slope: Vector
+    delta: VectorEstimate
+    density_slope: VectorEstimate
+    slope: VectorEstimate
     mean_density: float
     shrinkage: float
     bandwidth: float
