@@ -69,5 +69,50 @@ def test_rows_that_add_up_by_chance_are_data(n_rows):
             np.diff(random.integers(0, 9, (n_rows + 1, 2)), axis=0),
         ):
             totals = Totals(values.shape[1])
-            totals.add(values.astype(float), np.arange(n_rows))
+            totals.add(values.T.astype(float), np.arange(n_rows))
             assert not totals.edges() + totals.subtotals
+
+
+def series(n_rows, first, second):
+    values = [first, second]
+    while len(values) < n_rows:
+        values.append(values[-1] + values[-2])
+    return values
+
+
+RANDOM = np.random.default_rng(0)
+TIMES, RATES = np.resize([1, 2, 3], 600), RANDOM.uniform(1, 9, 200).round(2).repeat(3)
+PATTERNS = {
+    "Fibonacci": [series(50, 1, 1), series(50, 2, 1)],
+    "Fibonacci, downwards": [series(50, 1, 1)[::-1], np.arange(50)],
+    "doubling": [2.0 ** np.arange(60), 3 * 2.0 ** np.arange(60) + RANDOM.normal(size=60)],
+    "halving": [1000 / 2.0 ** np.arange(60), np.arange(60)],
+    "cumulative": [RATES, RATES.cumsum(), TIMES.cumsum()],
+    "a rate times a time": [TIMES, TIMES * RATES],
+    "items that agree": RANDOM.integers(1, 6, 1200) + (RANDOM.random((20, 1200)) < 0.05),
+}
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_rows_that_add_up_by_design_are_data(pattern):
+    columns = np.array(PATTERNS[pattern], dtype=float)
+    totals = Totals(len(columns))
+    totals.add(columns, np.arange(columns.shape[1]))
+    assert not totals.edges() + totals.subtotals
+
+
+def test_a_total_that_is_repeated_is_still_found(write):
+    frame = (measurements() + 10).assign(g="north")
+    with pytest.raises(InputError, match="line 242 is the sum of"):
+        reduce(write(frame, sums_of(frame, "north, razem"), sums_of(frame, "Razem")), "a + b")
+
+
+@pytest.mark.parametrize("is_below", [True, False])
+def test_subtotals_of_runs_longer_than_a_part(write, is_below):
+    frame = measurements(1500) + 3
+    pairs = [
+        [part, sums_of(part, "")][:: 1 if is_below else -1]
+        for part in (frame[start : start + 500].assign(g="north") for start in (0, 500, 1000))
+    ]
+    with pytest.raises(InputError, match="is the sum of"):
+        reduce(write(*(piece for pair in pairs for piece in pair)), "a + b")

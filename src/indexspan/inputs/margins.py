@@ -92,8 +92,7 @@ class Margins:
         return margins
 
     def _add_numbers(self, frame: pd.DataFrame) -> None:
-        values = np.array([self._numbers(frame[position]) for position in self._columns])
-        self._totals.add(values.T, frame.index.to_numpy())
+        self._totals.add([self._numbers(frame[position]) for position in self._columns], frame.index.to_numpy())
 
     def _numbers(self, cells: pd.Series) -> Floats:
         if cells.dtype.kind in "iuf":
