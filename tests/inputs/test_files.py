@@ -150,6 +150,14 @@ def test_thousands_points_among_whole_numbers_are_queried_wherever_they_are(writ
     assert read_file("y ~ x", path, decimal=".").x[-2] == 1.15
 
 
+@pytest.mark.parametrize(("n_above", "gap"), [(10, ""), (10, "500"), (6000, "500")])
+def test_round_thousands_among_whole_numbers_are_queried(write, n_above, gap):
+    frame = pd.DataFrame({"x": ["750"] * n_above + ["2.000", gap]}).assign(y=lambda rows: rows.index + 0.5)
+    with pytest.raises(InputError, match=rf"'2.000' in column 'x', line {n_above + 2}, is ambiguous"):
+        read_file("y ~ x", write(frame.to_csv(index=False)))
+    assert read_file("y ~ x", write(frame.replace("2.000", "2.0").to_csv(index=False))).x.min() == 2
+
+
 def test_a_wrong_guess_between_cp949_and_cp1252_changes_no_number(write):
     """The two agree on separators and digits, and each keeps different labels apart."""
     frame = people().replace({"east": "µg", "north": "°C", "south": "it’s"})

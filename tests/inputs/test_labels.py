@@ -134,6 +134,11 @@ def test_single_precision_numbers_are_those_that_were_typed(tmp_path):
     assert reduce(data, missing=-999.9).schema_.n_dropped == 60
 
 
+def test_a_missing_code_in_half_precision(tmp_path):
+    measurements(g=np.float16([0.1, 0.2, 0.3, -99.9])).to_parquet(tmp_path / "data.parquet")
+    assert reduce(tmp_path / "data.parquet", missing=-99.9).schema_.n_dropped == 60
+
+
 def test_a_stored_index_is_no_part_of_the_dot(tmp_path):
     frame = measurements(firm=np.arange(8) * 1.5).set_index("firm")
     frame.to_parquet(tmp_path / "data.parquet")

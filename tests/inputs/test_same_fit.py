@@ -129,6 +129,17 @@ def test_dask_collections_from_separate_shuffles_are_refused():
             ix.ResponseReducer().fit(lazy[["a", "b"]].values, lazy[["y", "z"]].values)
 
 
+@pytest.mark.parametrize("step", ["merge", "sort", "set_index"])
+def test_x_and_y_are_persisted_together_after_a_shuffle(step):
+    frame = measurements(key=np.arange(240), g=np.arange(20))
+    lazy = STEPS[step](dd.from_pandas(frame, npartitions=4))
+    model, kept = ix.ResponseReducer(method="upfrr", n_components=2), lazy.persist()
+    with pytest.raises(ix.InputError, match="separate Dask shuffles"):
+        model.fit(lazy[["a", "b"]].persist(), lazy[["y", "z"]].persist())
+    for X, y in (dask.persist(lazy[["a", "b"]], lazy[["y", "z"]]), (kept[["a", "b"]].values, kept[["y", "z"]].values)):
+        np.testing.assert_allclose(model.fit(X, y).coef_, reduce(frame, "a + b").coef_, atol=1e-8)
+
+
 def test_a_declared_order_of_levels_is_kept_everywhere(tmp_path):
     frame = measurements(g=["mid", "high", "low"]).astype({"g": pd.CategoricalDtype(["low", "mid", "high"])})
     frame.to_parquet(tmp_path / "data.parquet", row_group_size=1)

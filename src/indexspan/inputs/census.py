@@ -11,7 +11,6 @@ from indexspan.inputs.names import fold, shorten
 from indexspan.inputs.numerals import looks_numeric, read_numbers
 from indexspan.inputs.options import Conventions
 from indexspan.inputs.spellings import merge_spellings
-from indexspan.numerics.arrays import Floats
 
 # Far above the limit on levels, so that a column whose count stops here can be no category.
 _MOST_LABELS = 100_000
@@ -34,12 +33,14 @@ class Reading:
 class Marks:
     """What is known of a sheet's decimal mark: that the user named it, that some cell shows it, or nothing.
 
-    Between semicolons, 1.234 may well be a thousand even with no whole number beside it.
+    Between semicolons, 1.234 may well be a thousand even with no whole number beside it. The columns that are
+    `settled` have a number such as 2.5, whose mark can only be a decimal one.
     """
 
     is_named: bool = False
     is_shown: bool = False
     between_semicolons: bool = False
+    settled: frozenset[int] = frozenset()
 
 
 class Census:
@@ -119,10 +120,13 @@ class ThousandsWatch:
     def positions(self) -> list[int]:
         return list(self._largest)
 
-    def add(self, position: int, values: Floats) -> None:
-        sizes = np.abs(values[np.isfinite(values)])
+    def add(self, position: int, values: np.ndarray) -> None:
+        sizes = np.abs(values[np.isfinite(values)].astype(np.float64))
         is_whole = sizes == np.rint(sizes)
         marked = sizes[~is_whole]
+        if values.dtype.kind == "f" and is_whole.sum() == len(values):
+            # With no gap, only a mark makes the parser take whole numbers for floats: 2.000 may be the smallest.
+            marked = np.sort(sizes[(sizes >= 1) & (sizes < 1000)])[:1]
         if ((marked < 1) | (marked >= 1000) | (np.abs(marked * 1000 - np.rint(marked * 1000)) > 1e-6)).any():
             del self._largest[position]
         else:

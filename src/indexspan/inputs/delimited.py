@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import IO, cast
 
 import pandas as pd
@@ -80,13 +80,19 @@ def open_delimited(
             yield from _parse(text, layout, width, conventions, named or shown, as_text)
 
     words = {j for row in layout.sample[:20] for j, cell in enumerate(row) if _is_word(cell.strip(), conventions)}
+    decimals = [
+        {cell.strip().partition(shown)[2] for cell in column if cell.strip()[-1:].isdigit()} if shown else set()
+        for column in zip_longest(*layout.sample, fillvalue="")
+    ]
+    settled = frozenset(j for j, seen in enumerate(decimals) if any(len(digits) not in (0, 3) for digits in seen))
+    round_thousands = {j for j, seen in enumerate(decimals) if seen == {"", "000"}}
     return Sheet(
         Header(layout.names, _ADVICE),
         frames,
         conventions,
         remarks,
-        marks=Marks(bool(named), bool(shown and not named), layout.sep == ";"),
-        text=words,
+        marks=Marks(bool(named), bool(shown and not named), layout.sep == ";", settled),
+        text=words | round_thousands,
         keep_all=earlier is not None,
         keep_totals=bool(options.keep_totals),
     )

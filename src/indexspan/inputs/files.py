@@ -37,6 +37,7 @@ _FORMATS = {
     **dict.fromkeys((".sav", ".zsav"), "SPSS files"),
     ".dta": "Stata files",
 }
+_NOT_READ = (".rds", ".rda", ".rdata", ".sas7bdat", ".zip", ".json", ".feather", ".xz", ".bz2")
 
 
 @contextmanager
@@ -49,17 +50,7 @@ def open_data(
     count, and its layout where that finds the columns. All rows are then kept, so that results line up with them.
     """
     name, file = describe_path(path), Path(path).expanduser()
-    if (suffix := file.suffix.lower()) in (
-        ".rds",
-        ".rda",
-        ".rdata",
-        ".sas7bdat",
-        ".zip",
-        ".json",
-        ".feather",
-        ".xz",
-        ".bz2",
-    ):
+    if (suffix := file.suffix.lower()) in _NOT_READ:
         raise InputError(f"{suffix} files are not read; save the data as CSV, xlsx, Parquet, Stata or SPSS")
     kind = "a Parquet file" if path != "-" and os.path.isdir(file) else _FORMATS.get(suffix, "a text file")  # noqa: PTH112
     options.require_only(_OPTIONS[kind], kind)
@@ -135,13 +126,7 @@ def _open_workbook(
     header = Header(names, f" in sheet {shorten(sheet)} (if the file was misread, see --sheet and --skip)")
     decimal = options.decimal or (earlier and earlier.decimal)
     conventions = Conventions(True, decimal or ".", options.missing, options.keep)
-    keep_totals = bool(options.keep_totals)
+    marks, keep_all, keep_totals = Marks(bool(options.decimal)), earlier is not None, bool(options.keep_totals)
     return Sheet(
-        header,
-        lambda _: iter([frame]),
-        conventions,
-        remarks,
-        marks=Marks(is_named=bool(options.decimal)),
-        keep_all=earlier is not None,
-        keep_totals=keep_totals,
+        header, lambda _: iter([frame]), conventions, remarks, marks=marks, keep_all=keep_all, keep_totals=keep_totals
     )

@@ -21,6 +21,8 @@ from indexspan.inputs.table import Table
 
 # The tasks of Dask's shuffles on disk and between workers, which give the rows in another order on every run.
 _SHUFFLE = re.compile("diskshuffle|(?<!rechunk-)p2p")
+# Persisted rows keep only the name of their last steps. These follow a shuffle in a merge, a sort or a grouping.
+_AFTER_SHUFFLE = re.compile("getitem-(getitem-blockwisemerge|operation)")
 
 
 def is_dask(data: object) -> bool:
@@ -73,11 +75,13 @@ def _repeatable(splits: list[list[Any]]) -> list[tuple[Any, ...]]:
     """The collections' partitions side by side. Shuffled rows are computed once and kept, for every pass to see."""
     import dask
 
-    shuffles = [{key for key in split[0].__dask_graph__() if _SHUFFLE.search(str(key))} for split in splits]
-    if any(keys != shuffles[0] for keys in shuffles):
+    graphs = [set(map(str, split[0].__dask_graph__())) for split in splits]
+    shuffles = [set(filter(_SHUFFLE.search, keys)) for keys in graphs]
+    persisted = [keys for keys in graphs if any(map(_AFTER_SHUFFLE.search, keys))]
+    if any(keys != shuffles[0] for keys in shuffles) or any(keys.isdisjoint(persisted[0]) for keys in persisted):
         raise InputError(
             "X and y come from separate Dask shuffles, so their rows may not match; "
-            "select both from one frame, and persist() it before any conversion to arrays"
+            "persist() the one frame first, and then select both from it"
         )
     return list(zip(*(dask.persist(*splits) if shuffles[0] else splits), strict=True))
 

@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from indexspan.errors import InputError, quote_names
@@ -101,7 +100,7 @@ class Sheet(Source):
         self._text |= {self.header.position(name) for name, use in uses if use in ("labels", "ids")}
         text, conventions = set(self._text), self._conventions
         censuses = {position: Census(conventions, self._marks) for position in positions if position in text}
-        watch = ThousandsWatch([j for j in positions if j not in text and self._marks.is_shown])
+        watch = ThousandsWatch(list(set(positions) - text - self._marks.settled) if self._marks.is_shown else [])
         margins = Margins(positions, conventions) if self._left_out is None else None
         for frame in self._records():
             is_numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
@@ -110,7 +109,7 @@ class Sheet(Source):
                 labels = labels_of(self.header.names[position], frame[position], takes_times=True)
                 census.add(labels, self._table([frame]).place)
             for position in filter(is_numeric.__getitem__, watch.positions):
-                watch.add(position, frame[position].to_numpy(np.float64))
+                watch.add(position, frame[position].to_numpy())
             if margins:
                 margins.add(frame)
             if self._readings is None:

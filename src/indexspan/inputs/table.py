@@ -54,7 +54,7 @@ class Table:
         if not as_labels and (numbers := self.floats().get(position)) is not None:
             return self._checked(name, numbers)
         series = self.fetch(position)
-        if series.dtype == object:
+        if series.dtype == object and not (len(series) and isinstance(series.iloc[0], str)):
             series = series.infer_objects()
         if series.dtype.kind in "iuf":
             numbers = self._numbers(name, series, use)
@@ -78,9 +78,9 @@ class Table:
 
     def _numbers(self, name: str, series: "pd.Series", use: Use) -> Floats:
         numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
-        if getattr(series.dtype, "numpy_dtype", series.dtype) == np.float32:
+        if (stored := getattr(series.dtype, "numpy_dtype", series.dtype)) in (np.float16, np.float32):
             with np.errstate(over="ignore"):
-                codes = self.conventions.missing_numbers.astype(np.float32)
+                codes = self.conventions.missing_numbers.astype(stored)
             numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
             if use not in ("any", "numbers"):
                 numbers = as_decimals(numbers.astype(np.float32))
