@@ -67,7 +67,8 @@ class Totals:
         # A total is among the largest rows, so only those are looked at, and the chains that they begin.
         self._largest = np.argpartition(overall, -min(_N_LARGEST, len(overall)))[-_N_LARGEST:]
         for row in self._largest.tolist():
-            for is_below in (True, False) if len(set(self.subtotals)) < 3 else ():
+            # Of an earlier part's row, only the run below it can be new.
+            for is_below in (True, False)[row < len(held) :] if len(set(self.subtotals)) < 3 else ():
                 chain = list(self._chain(row, scales, is_below))
                 evidence = np.cumsum([-math.log(self._counts[-1]), *(link for _, link in chain)])
                 if evidence.max() > _INNER_ODDS:
