@@ -25,5 +25,5 @@ def measure(n):
 
 
 if __name__ == "__main__":
-    headings = ["rows", "fit", "with the bootstrap", "peak memory", "ppr", "fit ÷ ppr"]
+    headings = ["rows", "fit", "with the summary", "peak memory", "ppr", "fit ÷ ppr"]
     print_table("Yoo's M3", headings, map(measure, [500, 5000, 100_000, 1_000_000]))

@@ -160,7 +160,7 @@ def test_a_dummy_cannot_carry_two_components(draw):
 
 
 @pytest.mark.parametrize("n", [600, 30_000])
-def test_bootstrap_errors_match_the_known_ones(n):
+def test_standard_errors_match_the_known_ones(n):
     """For one straight component with unit errors, a zero coefficient's error is 1 / (slope √n)."""
     rng = np.random.default_rng(6)
     x = rng.standard_normal((n, 4))

@@ -20,6 +20,7 @@ FITS = {
     "klein-spady": ("event ~ a + b + c", {}),
     "wade": ("y ~ a + b + c", {"method": "wade"}),
     "reduced-index": ("y + z ~ a + b + c", {"method": "reduced-index"}),
+    "reduced-index-adjusted": ("y + z ~ a + c", {"method": "reduced-index", "adjust": "b"}),
     "adaptive": ("y + z ~ a + b + c", {}),
     "envelope": ("y + z ~ a + b + c", {"method": "envelope"}),
     **{basis: ("y + z ~ a + b + c", {"basis": basis}) for basis in ("quadratic", "exponentials", "splines", "kmeans")},
@@ -53,12 +54,7 @@ def test_what_a_formula_learns_is_no_ones_value(tmp_path):
     assert not values_in(saved(model, tmp_path)["schema"])
 
 
-_KEEPS_MEDIANS = pytest.mark.xfail(reason="its fences hold each predictor's median")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[_KEEPS_MEDIANS] * (name == "reduced-index")) for name in FITS]
-)
+@pytest.mark.parametrize("name", FITS)
 def test_no_estimator_saves_or_reports_anyones_value(tmp_path, name):
     formula, options = FITS[name]
     model = ix.fit(formula, FRAME, **options)

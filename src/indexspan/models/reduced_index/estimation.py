@@ -1,180 +1,156 @@
-"""From rows to a fitted model: select the terms on a subsample, finish on all the rows, and fix signs and scales."""
+"""From whitened rows to a fitted mean: select the terms on a subsample, and finish on all the rows."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from indexspan.errors import InputError
-from indexspan.index.normalisation import orientation
-from indexspan.index.preparation import Prepared, prepare, require_full_rank
-from indexspan.index.rows import Rows, in_blocks
-from indexspan.models.reduced_index.alternation import Ridge, Terms, alternate, rechoose_bandwidths
-from indexspan.models.reduced_index.data import Data
-from indexspan.models.reduced_index.result import Component, ReducedIndex
-from indexspan.models.reduced_index.selection import Selector
+from indexspan.families import Gaussian
+from indexspan.index.evidence import Candidate, choose_link
+from indexspan.index.selection import fit_line
+from indexspan.index.weighting import Weighting, reweigh, with_spread
+from indexspan.inference.sandwich import sum_by
+from indexspan.models.reduced_index.backfitting import (
+    Precisions,
+    Score,
+    Terms,
+    backfit,
+    curved,
+    indices_of,
+    own_part,
+    regressors_of,
+    straight_terms,
+)
+from indexspan.models.reduced_index.data import Data, Metric
+from indexspan.models.reduced_index.selection import TermSelector
 from indexspan.numerics.arrays import Floats, Ints
-from indexspan.numerics.curve import Curve
-from indexspan.numerics.moments import moments_of
-from indexspan.numerics.parallel import serial_blas
-from indexspan.numerics.subspaces import align, independent_columns
 
-_TOLERANCE = 0.05
-_TAIL = 0.01
-_MOST_WIDENING = 3.0
-# A straight link is a curve that does not level off within any distance that data reach.
-_ENDLESS = 1e15
-
-
-@serial_blas
-def fit_reduced_index(
-    rows: Rows,
-    clustered: bool,
-    names: Sequence[str],
-    count: int | None,
-    reduce: Callable[[Ints], Floats],
-    random_state: int | None,
-) -> ReducedIndex:
-    """Fit to rows whose y is (n, r). `reduce` gives a basis (m, r) of the mean's span from some of the rows."""
-    # The rows' numbers stand in for the response, so that the subsample says which rows it holds.
-    prepared = prepare(in_blocks(rows.x, np.arange(float(len(rows.y))), rows.w, None, 1), names)
-    require_full_rank(prepared, names)
-    whitening, near = prepared.whitening, np.flatnonzero(prepared.fences.enclose(rows.x))
-    chosen = prepared.raw_tuning.y.astype(np.int64)
-    responses = moments_of(rows.y[near] if prepared.n_far else rows.y, weights=rows.w[near])
-    y_mean, y_scale = responses.mean, np.sqrt(np.diag(responses.covariance))
-    span = reduce(chosen)
-
-    def data_of(kept: Ints) -> Data:
-        return Data.of(rows.take(kept), whitening.centre, whitening.matrix, y_mean, y_scale, clustered)
-
-    tuning = data_of(chosen)
-    selector = Selector(tuning, span / np.where(y_scale > 0, y_scale, 1), count, random_state)
-    stage, spread = selector.reweigh(selector.select())
-    terms = rechoose_bandwidths(stage.data, stage.terms) if stage.terms.curved else stage.terms
-    # The usual rate for a local quadratic.
-    narrowing = (len(chosen) / len(near)) ** (1 / 9)
-    terms = replace(terms, curved=tuple(replace(it, bandwidth=it.bandwidth * narrowing) for it in terms.curved))
-    data = tuning if len(chosen) == len(near) else data_of(near)
-    terms = alternate(data.weighed(spread).in_metric(stage.metric), terms, _TOLERANCE)
-
-    values = data.standardised(terms.values(data.z))
-    if count and len(independent_columns(data.covariance(values))) < count:
-        raise InputError(f"these predictors cannot carry {count} separate components; choose fewer, or 'auto'")
-    components = components_of(data, _canonical(terms, data.slopes(values, data.y) @ stage.metric), y_scale)
-    components = sorted((_signed(it, tuning, y_scale, prepared) for it in components), key=lambda it: -it.share)
-    loadings = np.array([it.loading for it in components]).reshape(len(terms), len(y_scale))
-    to_metric = stage.metric / np.where(y_scale > 0, y_scale, np.inf)[:, None]
-    variances = data.w @ data.residuals(values, data.y) ** 2 / len(values)
-    parameters = 1 + min(len(terms), 1) * len(names) + sum(it.freedom for it in terms.curved) / 2
-    return ReducedIndex(
-        centre=whitening.centre,
-        matrix=whitening.matrix,
-        fences=prepared.fences,
-        y_mean=y_mean,
-        y_scale=y_scale,
-        components=tuple(components),
-        weights=(to_metric @ np.linalg.pinv(loadings @ to_metric)).T,
-        error_scale=y_scale * np.sqrt(variances * (len(values) + parameters) / max(len(values) - parameters, 1)),
-        explained=np.where(y_scale > 0, np.maximum(1 - variances, 0), 0),
-        chosen=count is None,
-        converged=terms.converged,
-        n_trimmed=prepared.n_far,
-        row_spread=spread,
-        spreads=tuning.spread_of(_residuals(tuning, terms), terms.curved_directions),
-    )
-
-
-def _canonical(terms: Terms, loadings: Floats) -> Terms:
-    """Any basis of the straight terms fits alike. This one is uncorrelated, and the most predictable comes first."""
-    rotation = np.linalg.svd(loadings[len(terms.curved) :], full_matrices=False)[0]
-    return replace(terms, straight=rotation.T @ terms.straight)
-
-
-def components_of(data: Data, terms: Terms, y_scale: Floats) -> list[Component]:
-    """The terms, in their order, with loadings from the regression of the standardised responses on them."""
-    values = terms.values(data.z)
-    means, spreads = (
-        np.average(values, axis=0, weights=data.w),
-        np.sqrt(data.w @ data.centred(values) ** 2 / len(values)),
-    )
-    slopes = data.slopes((values - means) / (spreads + 1e-300), data.y)
-    sizes = np.sum(slopes**2, axis=1) + 1e-300
-    line = Curve(np.array([-2.0, 2.0]), np.array([[-2.0], [2.0]]), np.ones((2, 1)), _ENDLESS)
-    shapes = [(it.direction, it.link, it.bandwidth) for it in terms.curved] + [
-        (it, line, None) for it in terms.straight
-    ]
-    components = []
-    for k, (direction, link, bandwidth) in enumerate(shapes):
-        length = np.linalg.norm(slopes[k] * y_scale) + 1e-300
-        link = _scaled(replace(link, values=link.values - means[k]), length / (spreads[k] + 1e-300))
-        share = float(sizes[k] / sizes.sum())
-        components.append(Component(direction, link, slopes[k] * y_scale / length, share, bandwidth, 0.0, 0.0))
-    return components
-
-
-def _scaled(link: Curve, factor: float) -> Curve:
-    return replace(link, values=link.values * factor, slopes=link.slopes * factor)
-
-
-def _signed(part: Component, tuning: Data, y_scale: Floats, prepared: Prepared) -> Component:
-    """The largest standardised loading is positive, and then the index is signed like any other."""
-    sign = np.sign(part.loading[np.argmax(np.abs(part.loading) / np.where(y_scale > 0, y_scale, 1))]) or 1.0
-    direction, link = part.direction, _scaled(part.link, sign)
-    heights = link(tuning.z @ direction)
-    if orientation(direction, tuning.rows(heights), heights, prepared) < 0:
-        direction, link = -direction, link.rescaled(-1.0)
-    low, high = np.quantile(tuning.z @ direction, [_TAIL, 1 - _TAIL])
-    return replace(part, direction=direction, link=link, loading=sign * part.loading + 0.0, low=low, high=high)
-
-
-def _residuals(data: Data, terms: Terms) -> Floats:
-    return data.residuals(data.standardised(terms.values(data.z)), data.y)
+# In standard errors.
+_TOLERANCE = 0.2
+# The share of the squared error that may be given up for a simpler model.
+_MOST_AT_STAKE = 0.01
 
 
 @dataclass(frozen=True)
-class Refitter:
-    """Refits reweighted rows from where `fit` ended, with its terms, bandwidths, metric and errors' spread.
+class Mean:
+    """The standardised responses' mean: `intercept` + the `regressors_of` the terms @ `slopes` + z @ `remainder`."""
 
-    The rows are a random `share` of the training rows, so their weights are made to vary less, to match. `measure`
-    takes the figures of interest from a refitted model and its rows' weights.
-    """
-
-    fit: ReducedIndex
-    data: Data
-    metric: Floats
     terms: Terms
-    share: float
-    measure: Callable[[ReducedIndex, Floats], Floats]
+    intercept: Floats
+    slopes: Floats
+    remainder: Floats
 
     @classmethod
-    def of(
-        cls, fit: ReducedIndex, data: Data, share: float, measure: Callable[[ReducedIndex, Floats], Floats]
-    ) -> "Refitter":
-        curved = tuple(Ridge(it.direction, it.link, it.bandwidth) for it in fit.components if it.bandwidth)
-        straight = np.array([it.direction for it in fit.components if not it.bandwidth]).reshape(-1, len(fit.centre))
-        terms, rows = Terms(curved, straight), data.weighed(fit.row_spread)
-        metric = rows.error_metric(_residuals(rows, terms), 1 + len(terms))
-        return cls(fit, data, metric, alternate(rows.in_metric(metric), terms, _TOLERANCE), share, measure)
+    def of(cls, data: Data, terms: Terms, kept: float) -> "Mean":
+        """By least squares, with the share `kept` of what a regression on z would add."""
+        regressors = regressors_of(terms, data)
+        slopes, remainder = data.slopes(regressors, data.y), np.zeros((data.z.shape[1], data.y.shape[1]))
+        if kept:
+            # The straight terms are part of z, so the fit that z would add is found without them.
+            beside = np.r_[: len(curved(terms)), len(terms) : len(slopes)].astype(np.int64)
+            added = kept * data.slopes(np.hstack([data.z, regressors[:, beside]]), data.y - regressors @ slopes)
+            remainder = added[: len(remainder)]
+            slopes[beside] += added[len(remainder) :]
+        return cls(
+            terms, data.mean(data.y) - data.mean(regressors) @ slopes - data.mean(data.z) @ remainder, slopes, remainder
+        )
+
+    def __call__(self, data: Data) -> Floats:
+        return self.intercept + regressors_of(self.terms, data) @ self.slopes + data.z @ self.remainder
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A `mean` of the rows `data`, whose subsample at the positions `chosen` made the choices. It stays in memory.
+
+    `count` is the number of terms, if that was given, and `kept` is the share in `Mean.of`.
+    """
+
+    data: Data
+    chosen: Ints
+    count: int | None
+    metric: Metric
+    precisions: Precisions
+    kept: float
+    mean: Mean
+    converged: bool
 
     @property
-    def widening(self) -> float:
-        """Resamples vary too little, by the share of the errors that the terms and the metric have absorbed."""
-        rows = self.data.weighed(self.fit.row_spread)
-        left = np.mean(rows.w @ (_residuals(rows, self.terms) @ self.metric) ** 2) / len(rows.w)
-        parameters = rows.z.shape[1] + sum(ridge.freedom for ridge in self.terms.curved) / max(len(self.terms), 1)
-        absorbed = self.share * (1 - left * (1 - parameters / len(rows.w)))
-        return float(1 / np.clip(1 - absorbed, 1 / _MOST_WIDENING, 1))
+    def terms(self) -> Terms:
+        return self.mean.terms
 
-    def __call__(self, multipliers: Floats) -> Floats:
-        weights = self.data.w * (1 + np.sqrt(self.share) * (multipliers - 1))
-        data, before = replace(self.data, w=weights / weights.mean()), self.fit.components
-        terms = alternate(
-            data.weighed(self.fit.row_spread).in_metric(self.metric), self.terms, 0.4 * np.sqrt(self.share)
-        )
-        order = sorted(range(len(before)), key=lambda k: not before[k].bandwidth)
-        reference = np.array([it.direction for it in before if not it.bandwidth]).reshape(terms.straight.shape)
-        terms = replace(terms, straight=align(terms.straight.T, reference.T).T)
-        found = dict(zip(order, components_of(data, terms, self.fit.y_scale), strict=True))
-        after = tuple(replace(found[k], low=it.low, high=it.high) for k, it in enumerate(before))
-        return self.measure(replace(self.fit, components=after), weights)
+    @cached_property
+    def residuals(self) -> Floats:
+        return self.data.y - self.mean(self.data)
+
+
+def fit_mean(data: Data, chosen: Ints, count: int | None, random_state: int | None, n_jobs: int | None) -> Fit:
+    """`chosen` are the positions of a shuffled subsample."""
+    stage = TermSelector(data.take(chosen), count, random_state).select()
+    terms, rows, growth = _canonical(stage.data, stage.terms), data.in_metric(stage.metric), len(data.w) / len(chosen)
+    terms, precisions = _weighed(rows, chosen, terms, stage.data.units)
+    if data.clustered:
+        # More rows from the same clusters say little more about the links.
+        terms = tuple(replace(term, penalty=term.penalty * growth) for term in terms)
+    # The fit is much nearer to its end than its last sweep was long.
+    terms, converged = backfit(rows, terms, _TOLERANCE * growth**0.5, precisions, n_jobs)
+    kept = 0.0 if count else _kept_share(data, terms, stage.metric)
+    return Fit(data, chosen, count, stage.metric, precisions, kept, Mean.of(data, terms, kept), converged)
+
+
+def _canonical(data: Data, terms: Terms) -> Terms:
+    """Any basis of the straight terms fits alike. This one is uncorrelated, and the most predictable comes first."""
+    first = len(curved(terms))
+    loadings = data.slopes(regressors_of(terms, data), data.y)[first : len(terms)]
+    rotation = np.linalg.svd(loadings, full_matrices=False)[0]
+    return terms[:first] + straight_terms(indices_of(terms[first:], np.eye(data.z.shape[1])).dot(rotation).T)
+
+
+def _weighed(data: Data, chosen: Ints, terms: Terms, units: Ints | None) -> tuple[Terms, Precisions]:
+    """Weigh each score's rows by its variance function wherever a single index would, and smooth its link anew."""
+    tuning, smoothed = data.take(chosen), list(terms)
+    regressors = regressors_of(terms, tuning)
+    precisions: list[Floats | None] = [None] * len(terms)
+    for k, term in enumerate(terms):
+        score = Score.of_term(tuning, terms, k, regressors).alone(tuning)
+        pilot = Candidate.fit(score.engine, score.start)
+        plain = with_spread(Weighting(Gaussian(), 0.0, 0.0), pilot, units, insist=False)
+        weighting, fit = reweigh(score.engine, plain, pilot, units, insist=False, may_clip=False)
+        if not weighting.precision:
+            continue
+        precisions[k] = weighting(Score.of_term(data, terms, k, regressors_of(terms, data)).alone(data).rows).precision
+        if not term.is_straight:
+            engine = score.weighed(fit.block.rows.precision).engine
+            link = choose_link(engine, fit_line(engine, term.direction), [fit.predictor], units).predictor
+            smoothed[k] = term if link.is_straight else own_part(link)
+    return tuple(smoothed), precisions
+
+
+def _kept_share(data: Data, terms: Terms, metric: Metric) -> float:
+    """The James–Stein factor for what a regression on z would add to the terms.
+
+    A term that is too small to report can still help to predict. Where little is at stake, a gain within one and a
+    half standard deviations of chance is dropped altogether.
+    """
+    (n, p), r, d = data.z.shape, data.y.shape[1], len(terms)
+    links, regressors = regressors_of(curved(terms), data), regressors_of(terms, data)
+    slopes, design = data.slopes(regressors, data.y), data.centred(np.hstack([data.z, links]))
+    residuals = data.centred(data.y - regressors @ slopes)
+    added = design @ data.slopes(design, residuals)
+    gain, rank = np.sum(data.w @ added**2), d - len(curved(terms))
+    if rank == p or d == r or gain < 1e-12 * n:
+        return 0.0
+    # The terms' own directions have already taken up the noise within the span of their loadings.
+    loadings = slopes[:d] @ metric.matrix
+    errors = (residuals - added) @ (np.eye(r) - metric.matrix @ np.linalg.pinv(loadings) @ slopes[:d])
+    free = data.residuals(regressors, data.z)
+    variances, axes = np.linalg.eigh(data.covariance(free))
+    levers = free @ (axes[:, rank:] / np.sqrt(n * np.maximum(variances[rank:], 1e-6))) * data.w[:, None]
+    spare = max(1 - (design.shape[1] + 1) / n, 0.05)
+    noise = np.sum(levers**2, axis=1) @ np.sum(errors**2, axis=1) / spare
+    if data.clustered:
+        noise = max(noise, sum(np.sum(sum_by(data.group, errors * lever[:, None]) ** 2) for lever in levers.T) / spare)
+    covariance = data.covariance(errors)
+    freedom = (p - rank) * max(covariance.trace() ** 2 / (np.sum(covariance**2) + 1e-300), 1)
+    least, most = noise * max(1 - 2 / freedom, 0), noise * (1 + 1.5 * np.sqrt(2 / freedom))
+    return float(max(1 - min(least + _MOST_AT_STAKE * np.sum(data.w @ residuals**2), most) / gain, 0.0))

@@ -20,15 +20,10 @@ _SMOOTHER = Smoother(1, ridge=25.0)
 
 @dataclass(frozen=True)
 class Proposal:
-    """A bend along `direction` that moves the responses along `loading`, and the leave-one-out `gain` from it.
-
-    The direction was `hunted` for in that many dimensions, each of which flatters the gain.
-    """
+    """A bend along `direction` that moves the responses along `loading`."""
 
     direction: Floats
     loading: Floats
-    gain: float
-    hunted: int
 
 
 def proposals(data: Data, span: Floats, indices: Floats, random_state: int | None) -> Iterator[Proposal]:
@@ -39,24 +34,25 @@ def proposals(data: Data, span: Floats, indices: Floats, random_state: int | Non
     """
     scores = replace(data, y=data.y @ span)
     if len(indices):
-        yield _assess(scores, span, _scan(scores, indices, np.random.default_rng(random_state)), len(indices))
+        yield _along(scores, span, _scan(scores, indices, np.random.default_rng(random_state)))
     if data.z.shape[1] == 1:
-        yield _assess(scores, span, np.ones(1), 1)
+        yield _along(scores, span, np.ones(1))
         return
     bent = _most_quadratic(scores)
     for weights in [bent] if abs(bent[-1]) > 0.9 else [bent, np.eye(len(bent))[-1]]:
         rows = scores.rows(scores.y @ weights).take(slice(max(_SEARCH_ROWS, 40 * data.z.shape[1])))
         rows = rows if data.clustered else pool_repeats(rows)
-        yield _assess(scores, span, search(rows.x, rows.y, rows.w, random_state)[0], 2 * data.z.shape[1])
+        yield _along(scores, span, search(rows.x, rows.y, rows.w, random_state)[0])
 
 
-def _assess(scores: Data, span: Floats, direction: Floats, hunted: int) -> Proposal:
+def _along(scores: Data, span: Floats, direction: Floats) -> Proposal:
+    """With the loading that gains most, with each row left out, from the search's smoother along this direction."""
     bandwidth, weighted = 1.3 * search_bandwidth(scores.groups.count), scores.y * scores.w[:, None]
     positions, values = scores.z @ direction / bandwidth, np.column_stack([scores.w, weighted])
     fitted = _SMOOTHER.fit(LeaveOutSums(positions, values, scores.groups, _SMOOTHER.order).sums, bandwidth).values
     agreement = weighted.T @ fitted
-    gains, loadings = eigen_descending(agreement + agreement.T - (fitted.T * scores.w) @ fitted)
-    return Proposal(direction, span @ loadings[:, 0], float(gains[0]), hunted)
+    loadings = eigen_descending(agreement + agreement.T - (fitted.T * scores.w) @ fitted)[1]
+    return Proposal(direction, span @ loadings[:, 0])
 
 
 def _scan(scores: Data, indices: Floats, rng: np.random.Generator) -> Floats:

@@ -1,79 +1,134 @@
-"""A reduced-index model's summary and plots, as data."""
+"""A reduced-index model's tables and summary, as data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from indexspan.inference.estimates import Estimates, normal_quantile
-from indexspan.inputs.sample import Sample, Schema
-from indexspan.models.reduced_index.result import Figures, ReducedIndex
+from indexspan.inputs.sample import Schema
+from indexspan.models.reduced_index.result import Inference, ReducedIndex
 from indexspan.models.reduced_index.selection import MOST_CURVED, MOST_TERMS
-from indexspan.models.single_index.identification import cluster_warnings
-from indexspan.models.single_index.panels import index_intervals
+from indexspan.models.single_index.identification import cluster_warnings, omitted_warnings, support_warnings
 from indexspan.models.single_index.report import index_moves, link_shape
-from indexspan.present.panels import Chart, Intervals, Line, Panel
+from indexspan.numerics.arrays import Floats
 from indexspan.present.summary import Column, Summary, Table
 
 LINK_COLUMNS = ("index", "link", "std_error", "lower", "upper")
-_MOST_LISTED, _MOST_IN_ROWS = 20, 12
+_MOST_LISTED = 20
 _PARALLEL = 0.95
 
 
-def loadings_of(fit: ReducedIndex, errors: Figures, schema: Schema, k: int) -> Estimates:
-    return Estimates(schema.responses, fit.components[k].loading, errors.loadings[k], schema.n_clusters)
+def supported(names: Sequence[str], estimate: Floats, std_error: Floats, n_units: Floats) -> Estimates:
+    return Estimates.supported(names, estimate.ravel(), std_error.ravel() ** 2, n_units.ravel())
 
 
-def index_of(fit: ReducedIndex, errors: Figures, schema: Schema, k: int) -> Estimates:
-    return Estimates(
-        schema.predictors, fit.estimates.coef[k], errors.coef[k] * (len(schema.predictors) > 1), schema.n_clusters
-    )
+def loadings(fit: ReducedIndex, inference: Inference, schema: Schema) -> list[Estimates]:
+    return [
+        supported(schema.responses, part.loading, errors.loading.values, errors.loading.n_units)
+        for part, errors in zip(fit.components, inference.components, strict=True)
+    ]
 
 
-def summarise(fit: ReducedIndex, errors: Figures, schema: Schema) -> Summary:
-    d, estimates = len(fit.components), fit.estimates
+def indices(fit: ReducedIndex, inference: Inference, schema: Schema) -> list[Estimates]:
+    """Each component's coefficients on the columns that are in the indices."""
+    return [
+        supported(schema.predictors, part.coef, errors.coef.values, errors.coef.n_units).take(fit.index_columns)
+        for part, errors in zip(fit.components, inference.components, strict=True)
+    ]
+
+
+def adjusted(fit: ReducedIndex, inference: Inference, schema: Schema) -> Estimates:
+    """The adjusted covariates' coefficients, one response after another."""
+    names = [f"{response}: {schema.predictors[j]}" for response in schema.responses for j in fit.adjusted]
+    return supported(names, fit.linear[fit.adjusted].T, inference.adjusted.values.T, inference.adjusted.n_units.T)
+
+
+def links(fit: ReducedIndex, inference: Inference, level: float) -> list[pd.DataFrame]:
+    frames = []
+    for part, errors in zip(fit.components, inference.components, strict=True):
+        link, margin = part.link(part.grid), normal_quantile(level) * errors.link
+        values = part.grid + fit.centre @ part.coef, link, errors.link, link - margin, link + margin
+        frames.append(pd.DataFrame(dict(zip(LINK_COLUMNS, values, strict=True))))
+    return frames
+
+
+def all_figures(
+    fit: ReducedIndex, inference: Inference, schema: Schema
+) -> tuple[Estimates, list[tuple[int, str, str]]]:
+    """For each component in turn, its loading, all its coefficients and its share, with their labels."""
+    parts = [("loading", name) for name in schema.responses] + [("index", name) for name in schema.predictors]
+    labels = [(k + 1, *part) for k in range(len(fit.components)) for part in [*parts, ("share", "")]]
+    errors = inference.components
+    values = np.array([[*it.loading.values, *it.coef.values, it.share] for it in errors])
+    n_units = np.array([[*it.loading.n_units, *it.coef.n_units, schema.n_clusters] for it in errors])
+    return supported([""] * len(labels), np.column_stack([fit.loadings, fit.coef, fit.shares]), values, n_units), labels
+
+
+def summarise(fit: ReducedIndex, inference: Inference, schema: Schema) -> Summary:
+    d, r_squared = len(fit.components), fit.explained if fit.held_out is None else fit.held_out
+    kind = "in-sample" if fit.held_out is None else "cross-validated"
     facts = {
         "Components": f"{d} ({'chosen from the data' if fit.chosen else 'as given'})",
-        "Fit": f"R² {fit.explained.mean():.3f} on average, from {fit.explained.min():.3f} to {fit.explained.max():.3f}",
+        "Fit": f"{kind} R² {r_squared.mean():.3f} on average, from {r_squared.min():.3f} to {r_squared.max():.3f}",
         "Normalisation": "loadings have unit length, and indices unit standard deviation",
-        "Standard errors": "weighted bootstrap" + " of the clusters" * bool(schema.n_clusters),
+        "Standard errors": "cluster-robust" if schema.n_clusters else "heteroscedasticity-robust",
     }
-    if fit.row_spread is not None and d:
+    if len(fit.adjusted):
+        facts["Adjusted for"] = ", ".join(schema.predictors[j] for j in fit.adjusted)
+    if fit.weighted:
         facts["Weighting"] = "by the errors' estimated variance, which changes with the predictors"
     if fit.n_trimmed:
         facts["Trimmed"] = f"{fit.n_trimmed:,} row{'s' * (fit.n_trimmed > 1)} with extreme predictors"
-    tables = [_components_table(fit, errors)] if d else []
-    for k in range(d):
-        tables.append(_loadings_table(fit, errors, schema, k))
-        tables.append(
-            Table.of_estimates(f"index_{k + 1}", f"Component {k + 1}: index", index_of(fit, errors, schema, k))
-        )
+    tables, index_tables = [_components_table(fit, inference)] if d else [], indices(fit, inference, schema)
+    for k, (loading, index) in enumerate(zip(loadings(fit, inference, schema), index_tables, strict=True)):
+        tables.append(_loadings_table(fit, loading, k))
+        tables.append(Table.of_estimates(f"index_{k + 1}", f"Component {k + 1}: index", index))
+    if len(fit.adjusted) and len(schema.responses) <= _MOST_LISTED:
+        tables.append(Table.of_estimates("adjusted", "Adjusted covariates", adjusted(fit, inference, schema)))
     record = {
         "method": "reduced-index",
         "n_components": d,
         "responses": schema.responses,
-        "components": estimates.loadings,
-        "coef": dict(zip(schema.predictors, estimates.coef.T, strict=True)),
-        "shares": estimates.shares,
+        "components": fit.loadings,
+        "coef": dict(zip(schema.predictors, fit.coef.T, strict=True)),
+        "shares": fit.shares,
+        "r_squared": float(r_squared.mean()),
     }
-    warnings = [*_warnings(fit), *cluster_warnings(schema.n_clusters)]
-    return Summary("Reduced-index model", facts, tables, [*_reading(fit, errors, schema)], warnings, record)
+    warnings = [
+        *_warnings(fit),
+        *omitted_warnings(fit.omitted, fit.scales, schema.predictors),
+        *support_warnings(_least_support(fit, inference), schema.predictors, schema.n_clusters),
+        *cluster_warnings(schema.n_clusters),
+    ]
+    return Summary("Reduced-index model", facts, tables, [*_reading(fit, index_tables, schema)], warnings, record)
 
 
-def _components_table(fit: ReducedIndex, errors: Figures) -> Table:
+def _least_support(fit: ReducedIndex, inference: Inference) -> Floats:
+    """The fewest rows or clusters that any of each column's coefficients rests on."""
+    least = np.full(len(fit.centre), np.inf)
+    for errors in inference.components:
+        least = np.minimum(least, np.where(errors.coef.values > 0, errors.coef.n_units, np.inf))
+    least[fit.adjusted] = np.where(inference.adjusted.values > 0, inference.adjusted.n_units, np.inf).min(axis=1)
+    return least
+
+
+def _components_table(fit: ReducedIndex, inference: Inference) -> Table:
     labels = tuple(str(k + 1) for k in range(len(fit.components)))
-    lower, upper = np.clip(Estimates(labels, fit.estimates.shares, errors.shares).interval(0.95), 0, 1)
+    errors = np.array([it.share for it in inference.components])
+    lower, upper = np.clip(Estimates(labels, fit.shares, errors).interval(0.95), 0, 1)
     columns = (
-        Column("link", "link", ["curved" if part.bandwidth else "straight" for part in fit.components], "text"),
-        Column("share", "share", fit.estimates.shares, "percent"),
+        Column("link", "link", ["curved" if part.curved else "straight" for part in fit.components], "text"),
+        Column("share", "share", fit.shares, "percent"),
         Column("lower", "95% lower", lower, "percent"),
         Column("upper", "95% upper", upper, "percent"),
     )
     return Table("components", "Shares of the explained variation", "component", labels, columns)
 
 
-def _loadings_table(fit: ReducedIndex, errors: Figures, schema: Schema, k: int) -> Table:
-    loadings, title = loadings_of(fit, errors, schema, k), f"Component {k + 1}: loadings"
+def _loadings_table(fit: ReducedIndex, loadings: Estimates, k: int) -> Table:
+    title = f"Component {k + 1}: loadings"
     shown = np.sort(_strongest(fit, k)[:_MOST_LISTED])
     if len(shown) < len(loadings.names):
         title += f" (the {len(shown)} strongest of {len(loadings.names)})"
@@ -88,89 +143,42 @@ def _strongest(fit: ReducedIndex, k: int) -> np.ndarray:
     return np.argsort(-np.abs(fit.components[k].loading) / np.where(fit.y_scale > 0, fit.y_scale, 1), kind="stable")
 
 
-def _reading(fit: ReducedIndex, errors: Figures, schema: Schema) -> Iterator[str]:
+def _reading(fit: ReducedIndex, index_tables: Sequence[Estimates], schema: Schema) -> Iterator[str]:
+    has_remainder = fit.linear[fit.index_columns].any()
     if not fit.components:
-        yield "No index of the predictors moves the responses by more than chance, so the model is their means."
+        rest = "" if fit.linear.any() else ", so the model is their means"
+        yield f"No index of the predictors moves the responses by more than chance{rest}."
     for k, part in enumerate(fit.components):
         strongest = schema.responses[_strongest(fit, k)[0]]
-        shape = link_shape(part.link) if part.bandwidth else "rises in a straight line"
-        moves = index_moves(index_of(fit, errors, schema, k))
+        shape = link_shape(part.link) if part.curved else "rises in a straight line"
+        moves = index_moves(index_tables[k])
         which = f", which {moves}" if moves else ", in which no coefficient is significant at 5%"
         yield f"Component {k + 1} moves {strongest!r} most. Its link {shape} along its index{which}."
-    if len(straight := [str(k + 1) for k, part in enumerate(fit.components) if not part.bandwidth]) > 1:
+    if len(straight := [str(k + 1) for k, part in enumerate(fit.components) if not part.curved]) > 1:
         yield (
             f"The links of components {', '.join(straight[:-1])} and {straight[-1]} are linear, so only their span is "
             "identified: any other basis of it fits as well. The one shown has uncorrelated indices, and the "
-            "intervals are for the basis nearest to it."
+            "intervals are for the scores shown."
         )
+    if has_remainder:
+        yield "Predictions and marginal effects also keep a shrunken part of a trend too faint to be a component."
 
 
 def _warnings(fit: ReducedIndex) -> Iterator[str]:
-    scales = np.where(fit.error_scale > 0, fit.error_scale, np.inf)
+    scales, columns = np.where(fit.noise.scale > 0, fit.noise.scale, np.inf), fit.index_columns
+    directions = np.linalg.solve(fit.noise.whitening[columns, : len(columns)], fit.coef[:, columns].T).T
     for (j, first), (k, second) in combinations(enumerate(fit.components, start=1), 2):
         loadings = np.array([first.loading, second.loading]) / scales
         alike = abs(loadings[0] @ loadings[1]) > _PARALLEL * np.prod(np.linalg.norm(loadings, axis=1))
-        if (first.bandwidth or second.bandwidth) and abs(first.direction @ second.direction) > _PARALLEL:
+        if (first.curved or second.curved) and abs(directions[j - 1] @ directions[k - 1]) > _PARALLEL:
             yield f"Components {j} and {k} have nearly the same index, so only their loadings' span is identified."
-        elif first.bandwidth and second.bandwidth and alike:
+        elif first.curved and second.curved and alike:
             yield (
                 f"Components {j} and {k} have nearly the same loadings. They may be building an interaction between "
                 "them, in which case their sum is identified and their separate indices are not."
             )
-    n_curved = sum(bool(part.bandwidth) for part in fit.components)
+    n_curved = sum(part.curved for part in fit.components)
     if fit.chosen and (len(fit.components) == MOST_TERMS or n_curved == MOST_CURVED):
         yield "The number of components is at its limit, so the mean may not be a sum of a few indices."
     if not fit.converged:
         yield "The components had not settled when the iterations ended: the data do little to separate them."
-
-
-def link_table(fit: ReducedIndex, errors: Figures, k: int, level: float) -> Table:
-    part, estimates = fit.components[k], fit.estimates
-    link, margin = estimates.links[k], normal_quantile(level) * errors.links[k]
-    index = part.grid + fit.centre @ estimates.coef[k]
-    values = zip(LINK_COLUMNS, (index, link, errors.links[k], link - margin, link + margin), strict=True)
-    return Table("link", "Link", "", [""] * len(index), [Column(key, key, value) for key, value in values])
-
-
-def panels(fit: ReducedIndex, errors: Figures, schema: Schema, sample: Sample | None) -> dict[str, Panel]:
-    """A row of three for each component: its loadings, its index and its link."""
-    if not fit.components:
-        return {
-            "means": Intervals("No component was found: the model is the means", "mean", schema.responses, fit.y_mean)
-        }
-    drawn: dict[str, Panel] = {}
-    for k, part in enumerate(fit.components):
-        name = f"Component {k + 1}"
-        link = link_table(fit, errors, k, 0.95).to_frame()
-        line = Line(
-            link["index"].to_numpy(), link["link"].to_numpy(), band=(link["lower"].values, link["upper"].values)
-        )
-        drawn |= {
-            f"loadings_{k + 1}": _loadings_panel(
-                f"{name} ({part.share:.0%}): loadings", loadings_of(fit, errors, schema, k)
-            ),
-            f"index_{k + 1}": index_intervals(
-                f"{name}: index", index_of(fit, errors, schema, k), np.linalg.norm(np.linalg.inv(fit.matrix), axis=0)
-            ),
-            f"link_{k + 1}": Chart(f"{name}: link", "index (X @ coef)", "score", [line], _scores(fit, k, sample)),
-        }
-    return drawn
-
-
-def _loadings_panel(title: str, loadings: Estimates) -> Panel:
-    """A row for each of a few responses. Many responses are usually a series, so they get a curve."""
-    names, interval = loadings.names, loadings.interval(0.95)
-    if len(names) <= _MOST_IN_ROWS:
-        return Intervals(title, "loading", names, loadings.estimate, interval)
-    line = Line(np.arange(float(len(names))), loadings.estimate, band=interval)
-    return Chart(title, "response", "loading", [line], x_ticks=names, y_reference=0.0)
-
-
-def _scores(fit: ReducedIndex, k: int, sample: Sample | None) -> tuple[np.ndarray, np.ndarray] | None:
-    """The rows' indices and scores, less any rows so far out that they would squeeze the rest."""
-    if sample is None:
-        return None
-    part, coef = fit.components[k], fit.estimates.coef[k]
-    index, score = (sample.x - fit.centre) @ coef, (sample.y - fit.y_mean) @ fit.weights[k]
-    shown = (index > part.low - 6) & (index < part.high + 6)
-    return index[shown] + fit.centre @ coef, score[shown]

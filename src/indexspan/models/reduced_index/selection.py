@@ -1,27 +1,36 @@
-"""The choice of terms: start with straight ones, and add or bend one at a time while that beats chance."""
+"""The choice of terms: straight ones as far as their rank beats chance, and each curve by the engine's evidence."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from indexspan.index.kernel import SCORE_SMOOTHER, Targets, smooth
-from indexspan.index.search import search_bandwidth
-from indexspan.models.reduced_index.alternation import Ridge, Terms, alternate, rechoose_bandwidths
-from indexspan.models.reduced_index.data import Data
+from indexspan.index.engine import Predictor
+from indexspan.index.evidence import LEAST_GAIN, Candidate, Errors, Penalties, bend, choose_link, log_bayes_factor
+from indexspan.index.selection import fit_line
+from indexspan.models.reduced_index.backfitting import (
+    Score,
+    Terms,
+    backfit,
+    curved,
+    indices_of,
+    own_part,
+    reduced_rank,
+    regressors_of,
+    with_straight,
+)
+from indexspan.models.reduced_index.data import Data, Metric
 from indexspan.models.reduced_index.proposals import Proposal, proposals
 from indexspan.numerics.arrays import Floats
-from indexspan.numerics.blocks import alone
-from indexspan.numerics.error_spread import ErrorSpread
-from indexspan.numerics.subspaces import eigen_descending, independent_columns, orthonormal
+from indexspan.numerics.subspaces import eigen_descending
 
 MOST_TERMS, MOST_CURVED = 20, 8
+# In standard errors.
 _ROUGH = 1.0
-_LEAST_GAIN = 4.0
 _TWINS = 0.97
-_LEAST_EFFICIENCY = 1.25
-# A link can reach out to an outlier or two, so a change must pay without the rows that it helps most.
-_LUCKY_ROWS = 2
-# Without noise every flaw of the smoother is significant, so a term must also explain this share of the variance.
+# Among too many directions of the responses, some combination would have any shape at all.
+_MOST_SEARCHED, _ROWS_PER_SEARCHED = 30, 16
+# Without noise every flaw of a spline is significant, so a term must also explain this share of the variance.
 _LEAST_SHARE = 1e-5
 
 
@@ -33,213 +42,197 @@ def chance_gain(rows: float, columns: float) -> float:
 
 @dataclass(frozen=True)
 class Stage:
-    """Terms, and the rows in the `metric` of the errors that are left by the curved ones and all of z."""
+    """Terms, and the rows in the `metric` of the `errors` that are left by the curved ones and all the predictors."""
 
     terms: Terms
-    metric: Floats
+    metric: Metric
     data: Data
     errors: Floats
 
 
 @dataclass(frozen=True)
-class Selector:
-    """Selection on shuffled rows with standardised responses. `count` is the number of terms, if that is given.
-
-    The rows of `reduction` (m, r) span the mean as response reduction sees it.
-    """
+class TermSelector:
+    """Selection on shuffled rows with standardised responses. `count` is the number of terms, if that is given."""
 
     data: Data
-    reduction: Floats
     count: int | None
     random_state: int | None
 
     def select(self) -> Stage:
-        p, r = self.data.z.shape[1], self.data.y.shape[1]
-        stage = self._with_straight(self._stage(Terms((), np.empty((0, p)))))
+        stage, most = self._settle(()), min(self.count or self.data.y.shape[1], MOST_CURVED)
         for _ in range(2 * MOST_CURVED):
-            if len(stage.terms.curved) == min(self.count or r, MOST_CURVED) or not (grown := self._grow(stage)):
-                break
-            grown = self._pruned(grown)
-            if len(grown.terms.curved) <= len(stage.terms.curved) and self._advantage(grown, stage) < _LEAST_GAIN:
+            if len(curved(stage.terms)) == most or not (grown := self._grow(stage)):
                 break
             stage = grown
         return stage
 
-    def reweigh(self, stage: Stage) -> tuple[Stage, ErrorSpread | None]:
-        """Select again with each row weighed by its precision, if the errors of `stage` vary enough to repay that.
-
-        Where the model is not quite right, weights neglect the noisy rows. That shows in the unweighted fit.
-        """
-        sizes = np.sqrt(np.mean(stage.errors**2, axis=1, keepdims=True))
-        spread = self.data.spread_of(sizes, stage.terms.curved_directions)
-        if spread is None:
-            return stage, None
-        variances = spread(self.data.z) ** 2
-        if np.mean(variances) * np.mean(1 / variances) < _LEAST_EFFICIENCY:
-            return stage, None
-        weighted = replace(self, data=self.data.weighed(spread)).select()
-        if self._gain(stage, self._stage(weighted.terms)) > self._price(stage.terms):
-            return stage, None
-        return weighted, spread
-
     def _stage(self, terms: Terms) -> Stage:
-        regressors = np.column_stack([terms.values(self.data.z)[:, : len(terms.curved)], self.data.z])
+        regressors = np.hstack([regressors_of(curved(terms), self.data), self.data.z])
         errors = self.data.residuals(regressors, self.data.y)
         metric = self.data.error_metric(errors, 1 + regressors.shape[1])
-        return Stage(terms, metric, self.data.in_metric(metric), errors @ metric)
+        return Stage(terms, metric, self.data.in_metric(metric), errors @ metric.matrix)
 
-    def _with_straight(self, stage: Stage, rank: int | None = None) -> Stage:
-        """The reduced-rank regression on z beside the curved terms: of this `rank`, or the one that is supported."""
-        data, curved = stage.data, stage.terms.curved
-        z = data.residuals(stage.terms.values(data.z)[:, : len(curved)], data.z)
-        if rank is None and self.count is not None:
-            rank = self.count - len(curved)
-        if rank is None:
-            rank = self._supported_rank(stage, z, data.y)
-            if rank and curved:
-                rank = min(rank, self._supported_rank(stage, z, data.y - _tilts(stage, z)))
-        directions = _reduced_rank(data, z, data.y)[0]
-        return replace(stage, terms=replace(stage.terms, straight=orthonormal(directions[:rank].T).T))
+    def _settle(self, links: Terms) -> Stage:
+        """Fit these curved terms together with as many straight ones as are supported."""
+        stage, rank = self._stage(links), None
+        for is_last in (False, False, False, True):
+            # Until it has settled, a link's tilt would pass for a straight term along the same index.
+            found = self._rank(stage, indices_of(curved(stage.terms), self.data.z))
+            if found == rank or is_last:
+                break
+            stage, rank = self._fit(stage, found), found
+            if not links:
+                return stage
+        if (found := self._rank(stage, np.empty((len(self.data.w), 0)))) != rank:
+            stage = self._fit(stage, found)
+        return stage
 
-    def _supported_rank(self, stage: Stage, z: Floats, y: Floats) -> int:
-        """How many straight terms of y beat chance. `z` is what the curved terms leave of the predictors."""
-        data, p, r = stage.data, z.shape[1], y.shape[1]
-        directions, sizes, loadings = _reduced_rank(data, z, y)
-        most = min(p, min(r, MOST_TERMS) - len(stage.terms.curved))
-        for rank in range(most):
-            index = z @ directions[rank]
-            gain = len(z) * sizes[rank] ** 2 / data.design_effect(index, stage.errors, loadings[rank], p)
-            share = np.mean(np.linalg.solve(stage.metric.T, (index * data.w) @ y / len(z)) ** 2)
+    def _fit(self, stage: Stage, rank: int) -> Stage:
+        terms = with_straight(stage.data, stage.terms, rank)
+        return self._stage(backfit(stage.data, terms, _ROUGH)[0]) if curved(terms) else replace(stage, terms=terms)
+
+    def _rank(self, stage: Stage, beside: Floats, spare: int = 0) -> int:
+        """How many straight terms beat chance, given the curved ones, the columns `beside`, and `spare` terms more."""
+        data, links = stage.data, curved(stage.terms)
+        (n, p), r = data.z.shape, data.y.shape[1]
+        most = min(p, (self.count or min(r, MOST_TERMS)) - len(links) - spare)
+        if self.count is not None or not most:
+            return most
+        held = np.hstack([regressors_of(links, data), beside])
+        directions, sizes, loadings = reduced_rank(data, held)
+        for rank, index in enumerate(data.residuals(held, data.z @ directions[:most].T).T):
+            gain = n * sizes[rank] ** 2 / data.design_effect(index, stage.errors, loadings[rank], p)
+            share = np.mean(self.data.mean(index[:, None] * self.data.y) ** 2)
             if gain < chance_gain(r - rank, p - rank) or share < _LEAST_SHARE:
                 return rank
         return most
 
     def _grow(self, stage: Stage) -> Stage | None:
-        """The first trial with one more curved term that is worth its price."""
+        """The stage with the first proposal that earns its curve, or that is needed to make up the number."""
         needed = len(stage.terms) < (self.count or 0)
-        residuals = replace(stage.data, y=stage.errors)
-        indices = np.vstack([stage.terms.straight, stage.terms.curved_directions])
-        for proposal in proposals(residuals, self._span(stage), indices, self.random_state):
-            if needed or proposal.gain > _LEAST_GAIN + proposal.hunted:
-                trial = self._try(stage, proposal)
-                if needed or (self._advantage(trial, stage) > 0 and not _has_twins(trial)):
-                    return trial
+        residuals, directions = replace(stage.data, y=stage.errors), [term.direction for term in stage.terms]
+        span = self._span(stage)
+        for proposal in proposals(residuals, span, np.array(directions), self.random_state):
+            score = self._score_of(stage, proposal)
+            link = _forced_curve(score) if needed else self._earned_curve(score, span.shape[1])
+            if link is None:
+                continue
+            trial = self._settle((*curved(stage.terms), link))
+            if needed:
+                return trial
+            if _has_twins(trial) or self._gain(trial, stage) < 2 * LEAST_GAIN + self._chance(
+                trial, stage, span.shape[1]
+            ):
+                continue
+            # A curve may take the place of another, but then it has to fit better.
+            trial = self._reviewed(trial)
+            if len(curved(trial.terms)) > len(curved(stage.terms)) or self._gain(trial, stage) > 2 * LEAST_GAIN:
+                return trial
         return None
 
     def _span(self, stage: Stage) -> Floats:
-        """The reduction's span, the terms' loadings, and the two widest directions of the errors, the widest last."""
-        errors = self.data.standardised(stage.errors @ np.linalg.inv(stage.metric))
-        widest = errors @ eigen_descending(self.data.covariance(errors))[1][:, :2]
-        regressors = self.data.standardised(widest)
-        loadings = stage.data.slopes(stage.terms.values(self.data.z), stage.data.y)
-        known = np.vstack([stage.data.slopes(regressors, stage.errors), loadings, self.reduction @ stage.metric])
-        return orthonormal(known[independent_columns(known @ known.T)].T)[:, ::-1]
+        """Orthonormal directions (r, m) of the responses to look in: the loadings, and the errors' widest, last."""
+        data = self.data
+        errors = data.standardised(stage.errors @ np.linalg.inv(stage.metric.matrix))
+        variances, axes = eigen_descending(data.covariance(errors))
+        count = np.clip(data.groups.count // _ROWS_PER_SEARCHED, 2, _MOST_SEARCHED)
+        widest = errors @ axes[:, : min(np.count_nonzero(variances > 1e-9), count) or 1]
+        loadings = data.slopes(regressors_of(stage.terms, data), stage.data.y)[: len(stage.terms)]
+        return np.linalg.qr(np.vstack([data.slopes(widest, stage.errors), loadings]).T)[0][:, ::-1]
 
-    def _try(self, stage: Stage, proposal: Proposal) -> Stage:
-        """The proposal as the bend in one of the straight terms or, if that is not enough, as a term of its own."""
-        data, rank = stage.data, len(stage.terms.straight)
-        index, bend = data.z @ proposal.direction, stage.errors @ proposal.loading
-        others = data.residuals(stage.terms.values(data.z)[:, : len(stage.terms.curved)], data.y @ proposal.loading)
-        response, bandwidth = bend + index * data.slopes(index[:, None], others), 2 * search_bandwidth(len(index))
-        block = Targets(index, response[:, None], data.w)
-        ridge = Ridge(proposal.direction, smooth(alone(block), SCORE_SMOOTHER, bandwidth)[0], bandwidth)
-        start = self._stage(replace(stage.terms, curved=(*stage.terms.curved, ridge)))
-        if self.count is not None:
-            return self._settle(self._with_straight(start))
-        trial = self._settle(self._with_straight(start, max(rank - 1, 0)))
-        # Bending can turn back to the straight term that it replaced, and so lose a proposal that pays for itself.
-        spare = proposal.gain - self._price(start.terms) + self._price(stage.terms)
-        is_lost = spare > 0 and self._advantage(trial, stage) < spare / 2
-        if rank and (rank <= len(trial.terms.straight) or is_lost):
-            trials = trial, self._settle(self._with_straight(start, rank))
-            return max(trials, key=lambda it: (not _has_twins(it), self._advantage(it, stage)))
-        return trial
+    def _score_of(self, stage: Stage, proposal: Proposal) -> Score:
+        """The proposal's score, beside the curved terms and the straight ones that its index leaves over."""
+        data, index = stage.data, stage.data.z @ proposal.direction[:, None]
+        held = regressors_of(curved(stage.terms), data)
+        directions = reduced_rank(data, np.hstack([held, index]))[0]
+        directions = directions[: min(self._rank(stage, index, spare=1), data.z.shape[1] - 1)]
+        directions -= np.outer(directions @ proposal.direction, proposal.direction)
+        response, start = data.y @ proposal.loading, Predictor.line(proposal.direction, np.empty(0), 0.0, 0.0)
+        return Score.of(data, response, np.hstack([held, data.z @ directions.T]), start)
 
-    def _settle(self, stage: Stage) -> Stage:
-        terms = rechoose_bandwidths(stage.data, alternate(stage.data, stage.terms, 2 * _ROUGH))
-        stage = self._with_straight(self._stage(terms))
-        return replace(stage, terms=alternate(stage.data, stage.terms, _ROUGH))
+    def _earned_curve(self, score: Score, searched: int = 1) -> Predictor | None:
+        """The score's curved link, if the evidence pays for it, and for a loading from `searched` dimensions."""
+        engine, units = score.engine, self.data.units
+        line = fit_line(engine, score.start.direction)
+        curve = choose_link(engine, line, [score.start], units)
+        if curve is line:
+            return None
+        # As with the direction: a larger term pins its loading down more sharply, so it has chosen among more.
+        turns, trend = searched - 1, max(_size(line, score) - self.data.z.shape[1], 0)
+        widest = turns / math.e + 1e-300
+        charge = turns / 2 * max(np.log(_size(curve, score) + widest) - np.log(trend + widest), 0)
+        evidence = log_bayes_factor(curve, line, Errors.of(curve, line, units))
+        return own_part(curve.predictor) if evidence > LEAST_GAIN + charge else None
 
-    def _pruned(self, stage: Stage) -> Stage:
-        """Without the first of the earlier curved terms whose bend the newest has made needless, if there is one."""
-        data, curved = stage.data, stage.terms.curved
-        links = data.standardised(stage.terms.values(data.z)[:, : len(curved)])
-        for k, ridge in enumerate(curved[:-1]):
-            bend = data.residuals(np.column_stack([np.delete(links, k, axis=1), data.z]), links[:, k])
-            gain = np.sum(((bend * data.w) @ data.y) ** 2) / (data.w @ bend**2 + 1e-300)
-            if gain < self._price_of_bend(ridge, len(stage.terms)) + 2 * data.y.shape[1]:
-                fewer = self._stage(replace(stage.terms, curved=curved[:k] + curved[k + 1 :]))
-                fewer = self._settle(self._with_straight(fewer))
-                if len(fewer.terms) >= (self.count or 0) and self._advantage(fewer, stage) > 0:
-                    return fewer
-        return stage
-
-    def _advantage(self, trial: Stage, stage: Stage) -> float:
-        return self._gain(trial, stage) - self._price(trial.terms) + self._price(stage.terms)
+    def _reviewed(self, stage: Stage) -> Stage:
+        """Choose each link again beside all the others, and drop any curve that they have made needless."""
+        terms = list(stage.terms)
+        for k in range(len(curved(stage.terms))):
+            score = Score.of_term(stage.data, tuple(terms), k, regressors_of(tuple(terms), stage.data))
+            if (link := self._earned_curve(score)) is not None:
+                terms[k] = link
+            elif len((fewer := self._settle(curved((*terms[:k], *terms[k + 1 :])))).terms) >= (self.count or 0):
+                return self._reviewed(fewer)
+        return self._settle(curved(tuple(terms))) if curved(stage.terms) else stage
 
     def _gain(self, trial: Stage, stage: Stage) -> float:
-        """The gain in fit, on the scale of a likelihood ratio."""
-        data = self.data
-        before, after = (data.residuals(it.terms.values(data.z), data.y) for it in (stage, trial))
-        if np.mean(data.w @ (before - after) ** 2) < _LEAST_SHARE * len(after):
+        """The fall in the sum of squares, plus what chance would give to a term that is dropped.
+
+        An index of p predictors can set about p / log n rows apart from the others, and a link can then reach out to
+        them. So both fits are made again without the rows, or the clusters, that gain most.
+        """
+        (_, p), r, groups = self.data.z.shape, self.data.y.shape[1], self.data.groups
+
+        def errors(data: Data) -> list[Floats]:
+            return [data.residuals(regressors_of(it.terms, data), data.y) for it in (stage, trial)]
+
+        before, after = errors(self.data)
+        if np.mean(self.data.mean((before - after) ** 2)) < _LEAST_SHARE:
             return 0.0
-        gains = [data.w * np.sum((before @ it.metric) ** 2 - (after @ it.metric) ** 2, axis=1) for it in (stage, trial)]
-        counted = np.ones(len(after))
-        counted[np.argpartition(np.abs(gains[1]), -_LUCKY_ROWS)[-_LUCKY_ROWS:]] = 0
+        gains = np.bincount(groups.labels, self.data.w * _fall(before, after, stage.metric))
+        n_lucky = min(2 + int(p / np.log(groups.count + 1)), groups.count // 4)
+        rest = self.data.take(np.flatnonzero(~np.isin(groups.labels, np.argsort(-gains)[:n_lucky])))
+        before, after = errors(rest)
         # The likelihood ratio lies between the gains in the two metrics.
-        first, second = gains @ counted
-        gain = np.sign(first) * np.sqrt(max(first * second, 0))
-        change, errors = (before - after) @ trial.metric * counted[:, None], after @ trial.metric
-        loading = eigen_descending(change.T @ change)[1][:, 0]
-        change = change @ loading
-        effect = data.design_effect(change, errors, loading, abs(self._price(trial.terms) - self._price(stage.terms)))
-        # A link that has fitted the noise of a few rows hides it from their residuals, but other rows foretell it.
-        spread = data.spread_of((np.sqrt(data.w) * (errors @ loading))[:, None], trial.terms.curved_directions[-1:])
-        if spread is not None:
-            effect = max(effect, np.average(spread(data.z)[:, 0] ** 2, weights=data.w * change**2 + 1e-300))
-        return float(gain / effect)
+        first, second = (float(rest.w @ _fall(before, after, it.metric)) for it in (stage, trial))
+        dropped = sum(chance_gain(r - k, p - k) for k in range(len(trial.terms), len(stage.terms)))
+        return float(np.sign(first) * np.sqrt(max(first * second, 0)) + dropped)
 
-    def _price(self, terms: Terms) -> float:
-        """What the terms could gain on noise."""
-        p, r = self.data.z.shape[1], self.data.y.shape[1]
-        straight = sum(chance_gain(r - k, p - k) for k in range(len(terms)))
-        return straight + sum(self._price_of_bend(ridge, len(terms)) for ridge in terms.curved)
+    def _chance(self, trial: Stage, stage: Stage, searched: int) -> float:
+        """What chance could gain from a further term, which must clear the bar for a straight one too."""
+        if len(trial.terms) <= len(stage.terms):
+            return 0.0
+        data, p = trial.data, self.data.z.shape[1]
+        before, after = (data.residuals(regressors_of(it.terms, data), data.y) for it in (stage, trial))
+        loading, chance = eigen_descending(data.covariance(before - after))[1][:, 0], chance_gain(searched, p)
+        return chance * data.design_effect((before - after) @ loading, trial.errors, loading, chance)
 
-    def _price_of_bend(self, ridge: Ridge, count: int) -> float:
-        """A bend can hunt for noise within the span of `count` terms and, as far as no trend holds it, everywhere."""
-        p, r = self.data.z.shape[1], self.data.y.shape[1]
-        index = self.data.z @ ridge.direction
-        covariance = self.data.covariance(np.column_stack([index, ridge.link(index)]))
-        loose = 1 - covariance[0, 1] ** 2 / (covariance[0, 0] * covariance[1, 1] + 1e-300)
-        responses, predictors = (min(count, size) * (1 - loose) + size * loose for size in (r, p))
-        shapes = ridge.freedom + (predictors - 1) * (1 + np.log1p(ridge.freedom))
-        return ridge.freedom + chance_gain(responses, shapes) - loose * chance_gain(r - 1, p - 1)
+
+def _fall(before: Floats, after: Floats, metric: Metric) -> Floats:
+    return np.sum((before @ metric.matrix) ** 2 - (after @ metric.matrix) ** 2, axis=1)
+
+
+def _size(fit: Candidate, score: Score) -> float:
+    """The sum of squares of the fit's own term, in the errors' variance."""
+    rows = score.rows
+    values = fit.predictor.link(fit.predictor.index(rows))
+    return float(rows.w @ (values - np.average(values, weights=rows.w)) ** 2 / fit.dispersion)
+
+
+def _forced_curve(score: Score) -> Predictor | None:
+    start, engine = bend(score.start, score.rows), replace(score.engine, turn=False)
+    equations = engine.equations(start)
+    if not (penalties := Penalties(start, equations)).can_bend:
+        return None
+    start = replace(start, penalty=min(penalties.likeliest()[0], penalties.allowing(1.0)))
+    return own_part(engine.solve(start, _ROUGH, equations).predictor)
 
 
 def _has_twins(stage: Stage) -> bool:
     """Whether a curved term shares both its index and its loading with another, which only mends its smoothing."""
     terms, data = stage.terms, stage.data
-    loadings = data.slopes(data.standardised(terms.values(data.z)), data.y)
+    loadings = data.slopes(regressors_of(terms, data), data.y)[: len(terms)]
     loadings /= np.linalg.norm(loadings, axis=1, keepdims=True) + 1e-300
-    directions = np.vstack([terms.curved_directions, terms.straight])
+    directions = np.array([term.direction for term in terms])
     alike = np.minimum(np.abs(directions @ directions.T), np.abs(loadings @ loadings.T))
     return bool(np.triu(alike, 1).max() > _TWINS)
-
-
-def _reduced_rank(data: Data, z: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
-    """The regression of y on z as terms of rank one, the largest first: their directions, sizes and loadings."""
-    variances, axes = np.linalg.eigh(data.covariance(z))
-    root = axes / np.sqrt(np.maximum(variances, 1e-6))
-    left, sizes, right = np.linalg.svd(root.T @ (z.T * data.w) @ y / len(z), full_matrices=False)
-    return (root @ left).T, sizes, right
-
-
-def _tilts(stage: Stage, z: Floats) -> Floats:
-    """The fit from tilting each link, which mends the smoother's bias and would pass for a straight term."""
-    data, curved = stage.data, stage.terms.curved
-    links = stage.terms.values(data.z)[:, : len(curved)]
-    loadings = data.slopes(np.column_stack([links, data.z]), data.y)[: len(curved)]
-    indices = z @ stage.terms.curved_directions.T
-    weighted = indices.T * data.w
-    gram, pulls = (weighted @ indices) * (loadings @ loadings.T), np.sum(weighted @ data.y * loadings, axis=1)
-    return indices * np.linalg.lstsq(gram, pulls)[0] @ loadings
