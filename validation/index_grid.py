@@ -62,7 +62,7 @@ def measure(make, cell, options):
     figures = run(rejections, count).mean(axis=0)
     if figures[:2].max() > _SECOND_LOOK:
         figures = run(rejections, 4 * count, " again").mean(axis=0)
-    gaps = run(r_squared_gap, max(options.replicates * 4 // cell.n // 2, 2), " folds")
+    gaps = run(r_squared_gap, max(options.replicates * 4 // cell.n, 2), " folds")
     figures = np.append(figures, np.nanmean(gaps) if np.isfinite(gaps).any() else 0)
     print(f"<!-- {cell.name}: {figures.round(3).tolist()} -->", flush=True)
     return figures

@@ -13,11 +13,12 @@ from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
 import indexspan as ix
-from indexspan.index import estimation, evidence
+from indexspan.index import evidence, spline_fit
 
 CORRECTIONS = {
     "line": ["leverage", "moderation", "looseness"],
     "curve": ["leverage", "moderation", "penalty", "smoothing bias"],
+    "faint curve": ["blur"],
     "weighted curve": ["leverage", "moderation"],
     "clustered line": ["leverage", "moderation", "correlation"],
     "clustered curve": ["leverage", "correlation"],
@@ -47,6 +48,8 @@ def fit(kind):
         model, y = ix.SingleIndexClassifier(), 1.0 * (rng.random(120) < expit(index + 2 * x[:, 3] - 1.5))
     elif kind == "counts":
         model, y = ix.SingleIndexRegressor(family="poisson"), rng.poisson(np.exp(index / 2) * rng.gamma(2, 0.5, 120))
+    elif kind == "faint curve":
+        y = 2 * np.cos(1.5 * index) + 1.1 * noise
     elif kind.endswith("line"):
         y = 0.4 * index + noise
     return Case(model.fit(x, y, w, clusters=clusters), x, y, w / w.mean(), clusters)
@@ -120,7 +123,13 @@ def oracle(case, without=None):
         errors, pairs = np.outer(corrected, corrected) * same + np.diag(share**2 * expected), same - together
         correlation = np.clip(score @ pairs @ score / (expected**0.5 @ pairs @ expected**0.5), 0, 1)
         together = together + pairs * correlation * (without != "correlation")
-    covariance = bread @ (design.T @ errors @ design + dispersion * roughness * (without != "smoothing bias")) @ bread
+    link, index = CubicSpline(knots, point[p - 1 :], bc_type="natural"), np.clip(centred @ model.coef_, *knots[[0, -1]])
+    blur = expected.sum() / information.sum() * bread[: p - 1, : p - 1].ravel() @ (turns.T @ metric @ turns).ravel()
+    blur *= information @ link(index, 2) ** 2 / (information @ link(index, 1) ** 2) * (without != "blur")
+    stretch = np.eye(len(point))
+    stretch[:, : p - 1] += (np.sqrt(1 + blur) - 1) * bread[:, : p - 1] @ np.linalg.inv(bread[: p - 1, : p - 1])
+    covariance = stretch @ bread @ design.T @ errors @ design @ bread @ stretch.T
+    covariance += dispersion * bread @ roughness @ bread * (without != "smoothing bias")
 
     def log_height(theta):
         heights = predictor(np.append(point[: p - 1], theta[p - 1 :]))
@@ -144,7 +153,7 @@ def largest_gap(case, expected):
 @pytest.fixture(params=CORRECTIONS)
 def kind(request, monkeypatch):
     # Solved exactly, so that the fit's equations are those at its point.
-    monkeypatch.setattr(estimation, "_TOLERANCE", 1e-6)
+    monkeypatch.setattr(spline_fit, "_TOLERANCE", 1e-6)
     monkeypatch.setattr(evidence, "ROUGH", 1e-5)
     return request.param
 

@@ -20,7 +20,8 @@ class Fitted:
     """It holds no rows. Scores have `dispersion` times the variance that the `weighting` expects,
     and this `correlation` within a cluster.
 
-    `information` is that of the normal equations, without the penalty.
+    `information` is that of the normal equations, without the penalty. The direction's variance is larger by the
+    share `blur`, since the link's slope at each row is taken at an index that is itself in error.
     """
 
     whitening: Whitening
@@ -31,6 +32,7 @@ class Fitted:
     sandwich: Sandwich
     dispersion: float
     correlation: float
+    blur: float
     monotone: bool
     turn: bool
     clustered: bool
@@ -60,8 +62,12 @@ class Fitted:
             float(kurtosis),
             weighting.family.dispersion is not None,
         )
+        scale = dispersion * expected.sum() / choice.fit.block.working.information.sum()
+        blur = _blur(predictor, choice.fit.block, scale, sandwich.root) if engine.turn else 0.0
         information, rest = solution.equations.information, (engine.monotone, engine.turn, clustered)
-        return cls(whitening, trimming, weighting, predictor, information, sandwich, dispersion, correlation, *rest)
+        return cls(
+            whitening, trimming, weighting, predictor, information, sandwich, dispersion, correlation, blur, *rest
+        )
 
     def engine(self, blocks: Blocks[Rows]) -> Engine:
         return Engine(blocks, self.weighting.family, self.monotone, self.turn)
@@ -70,7 +76,9 @@ class Fitted:
         """Another link along the same direction, which is taken as known."""
         root = replace(engine, turn=False).root(solution.predictor, solution.equations)
         information, sandwich = solution.equations.information, replace(self.sandwich, root=root)
-        return replace(self, predictor=solution.predictor, information=information, sandwich=sandwich, turn=False)
+        return replace(
+            self, predictor=solution.predictor, information=information, sandwich=sandwich, turn=False, blur=0.0
+        )
 
     def scores(self, rows: Rows) -> Scores:
         block = Linearised.at(self.predictor, self.weighting.family, rows)
@@ -96,14 +104,25 @@ class Fitted:
     def covariance(self, blocks: Blocks[Rows], contrasts: Floats) -> tuple[Floats, Floats]:
         """The covariance of the parameters, and the effective units of `contrasts` (q, k), from the engine's rows."""
         covariance, *shares = blocks.total(lambda rows: self.sandwich.sums(self.scores(rows), contrasts))
-        return covariance + self._smoothing_bias(), effective_units(*shares)
+        widening = self._widening()
+        return widening @ covariance @ widening.T + self._smoothing_bias(), effective_units(*shares)
 
     def contrast_covariance(self, blocks: Blocks[tuple[Rows, Floats]], contrasts: Floats) -> tuple[Floats, Floats]:
         """The same for the contrasts alone. With each block comes what its rows add to their error by themselves."""
+        widened = self._widening().T @ contrasts
         covariance, *shares = blocks.total(
-            lambda part: self.sandwich.contrast_sums(self.scores(part[0]), contrasts, part[1])
+            lambda part: self.sandwich.contrast_sums(self.scores(part[0]), widened, part[1])
         )
         return covariance + contrasts.T @ self._smoothing_bias() @ contrasts, effective_units(*shares)
+
+    def _widening(self) -> Floats:
+        """The map that stretches errors in the direction for the `blur`, with all that moves along with them."""
+        root, n_index = self.sandwich.root, len(self.predictor.direction)
+        widening = np.eye(len(root))
+        if self.blur:
+            inverse = root[:n_index] @ root.T
+            widening[:, :n_index] += (np.sqrt(1 + self.blur) - 1) * np.linalg.solve(inverse[:, :n_index], inverse).T
+        return widening
 
     def _smoothing_bias(self) -> Floats:
         """The penalty's mean squared bias, over the prior that it stands for."""
@@ -118,3 +137,14 @@ class Fitted:
         centred = information[1:, 1:] - np.outer(information[0, 1:], information[0, 1:]) / information[0, 0]
         image = centred @ coef[1:]
         return np.append(np.zeros(first + 1), image / (image @ coef[1:] + 1e-300))
+
+
+def _blur(predictor: Predictor, block: Linearised, dispersion: float, root: Floats) -> float:
+    """The variance of the index's error, times the link's mean squared curvature over its mean squared slope."""
+    if predictor.is_straight or len(predictor.direction) == 1:
+        return 0.0
+    turns, index = root[: len(predictor.direction)], predictor.index(block.rows)
+    variance = dispersion * (np.sum(turns**2) - np.sum((predictor.direction @ turns) ** 2))
+    below, above = (predictor.link.evaluate(index + step)[1] for step in (-1e-4, 1e-4))
+    weights = block.working.information
+    return min(float(variance * (weights @ ((above - below) / 2e-4) ** 2) / (weights @ above**2 + 1e-300)), 2.0)

@@ -1,4 +1,4 @@
-"""Levels in which the response never leaves one of its family's bounds, so that their coefficient has no estimate."""
+"""Levels in which the response never leaves its least or its greatest value."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ def one_outcome_columns(
     """
     low, high = drawn.min(axis=0), drawn.max(axis=0)
     columns = np.flatnonzero(np.all((drawn == low) | (drawn == high), axis=0))
-    if not np.isfinite(bounds).any() or not len(columns):
+    if not len(columns):
         return columns[:0]
 
     def count(rows: Rows) -> tuple[Floats, Floats]:

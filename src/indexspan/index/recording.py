@@ -10,7 +10,7 @@ from indexspan.index.engine import Predictor
 from indexspan.index.fitted import Fitted
 from indexspan.index.normalisation import Normalisation
 from indexspan.index.options import IndexOptions
-from indexspan.index.preparation import Prepared
+from indexspan.index.preparation import Prepared, Response
 from indexspan.index.record import IndexFit, Link, Noise, Uncertainty
 from indexspan.index.rows import Rows
 from indexspan.index.selection import Choice
@@ -40,17 +40,22 @@ def scoring_family(options: IndexOptions) -> Family:
     return options.family if options.binary and options.family else Gaussian()
 
 
+def mean_bounds(family: Family, response: Response, options: IndexOptions) -> tuple[float, float]:
+    """The family's own or, with none given, 0 and 1 as far as every response keeps to them."""
+    if options.family is None and response.low >= 0:
+        return 0.0, 1.0 if response.high <= 1 else np.inf
+    return family.bounds
+
+
 def make_link(
     curve: Curve, span: tuple[float, float], family: Family, prepared: Prepared, options: IndexOptions
 ) -> Link:
-    """The link over the `span` of the index. With no family given, means keep to 0 and 1 where every response does."""
+    """The link over the `span` of the index."""
     low, high = np.floor(span[0] / _SPAN_STEP) * _SPAN_STEP, np.ceil(span[1] / _SPAN_STEP) * _SPAN_STEP
     inner = curve.knots if len(curve.knots) > 2 else np.zeros(1)
     knots = np.unique([min(low, inner[0]), *inner, max(high, inner[-1])])
     values, slopes = curve.evaluate(knots)
-    bounds, response = family.bounds, prepared.response
-    if options.family is None and response.low >= 0:
-        bounds = (0.0, 1.0 if response.high <= 1 else np.inf)
+    bounds = mean_bounds(family, prepared.response, options)
     return Link(
         family.name, Curve(knots, values, slopes[:, None]), bounds, options.family is None and bool(family.scale)
     )

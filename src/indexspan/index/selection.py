@@ -16,6 +16,8 @@ from indexspan.numerics.blocks import alone
 
 # The prior for the power of the mean that the variance follows, which lies between a Poisson's and a gamma's.
 _POWER, _POWER_SPREAD, _HIGHEST_POWER = 1.5, 0.35, 1.9
+# The share by which a log-linear mean may predict worse than a line, for the sake of its better weights.
+_MOST_EXCESS = 0.6
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,18 @@ class Choice:
     engine: Engine
     fit: Candidate
     line: Candidate
+
+    @property
+    def is_fragile(self) -> bool:
+        """Whether the link curves enough to matter, on a gain that a fifth fewer rows might not have shown."""
+        if self.fit.predictor.is_straight:
+            return False
+        rows, family = self.line.block.rows, self.engine.family
+        line, curve = (
+            rows.w @ family.working(rows.y, it.block.values).deviance + 1e-300 for it in (self.line, self.fit)
+        )
+        gain = np.log(line / curve)
+        return bool(0.1 < gain < 12 * (len(self.fit.predictor.direction) + 5) / len(self.fit.leverage))
 
 
 def fit_line(engine: Engine, direction: Floats) -> Candidate:
@@ -69,6 +83,12 @@ class Selector:
         engine = replace(choice.engine, blocks=alone(fit.block.rows), family=weighting.family)
         return Choice(weighting, engine, fit, choice.line)
 
+    def rechoose_link(self, choice: Choice) -> Predictor:
+        """The line or the curve for these rows, which already have the scale and the weights of an earlier `choice`."""
+        engine = replace(choice.engine, blocks=alone(self.rows))
+        line = fit_line(engine, self.direction)
+        return self._curve(Choice(choice.weighting, engine, line, line)).fit.predictor
+
     def _line(self, family: Family) -> Choice:
         response = self.response
         prior = family.prior_rows(response.mean, response.variance) * (self.rows.x.shape[1] + 1) / self.n_rows
@@ -104,7 +124,7 @@ class Selector:
     def _on_better_scale(self, plain: Choice) -> Choice:
         """The log scale is for errors that grow with the mean.
 
-        A log-linear mean then stands unless a line clearly predicts better. One that has to curve must predict best.
+        A log-linear mean then stands unless a line predicts clearly or much better. One that has to curve must predict best.
         """
         rises = _spread_rises(plain.line, plain.engine.family)
         if not rises and plain.fit is plain.line:
@@ -115,8 +135,10 @@ class Selector:
         logged, y = self._curve(logged), plain.line.block.rows.y
         rival = plain.line if logged.fit is logged.line else plain.fit
         errors = y - np.exp(np.minimum(logged.fit.left_out, np.log(2 * y.max()))), y - np.maximum(rival.left_out, 0)
-        excess = self.rows.w * (errors[0] ** 2 - errors[1] ** 2)
-        return logged if excess.sum() < 2 * np.linalg.norm(excess) * (logged.fit is logged.line) else plain
+        own, other = (self.rows.w * error**2 for error in errors)
+        allowed = min(2 * np.linalg.norm(own - other), _MOST_EXCESS * other.sum())
+        allowed = allowed if logged.fit is logged.line else -np.linalg.norm(own - other) / 2
+        return logged if own.sum() - other.sum() < allowed else plain
 
 
 def _spread_rises(fit: Candidate, family: Family) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 from indexspan.errors import InputError
 from indexspan.index.effects import Block
 from indexspan.index.engine import Engine, Predictor
-from indexspan.index.estimation import Outcome
 from indexspan.index.evidence import Penalties, bend
 from indexspan.index.fitted import Fitted
+from indexspan.index.outcome import Outcome
 from indexspan.index.record import IndexFit
 from indexspan.index.rows import Rows, block_positions
 from indexspan.inference.bootstrap import Refit

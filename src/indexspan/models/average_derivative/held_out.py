@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from indexspan.index.estimation import Outcome
 from indexspan.index.evidence import ROUGH
+from indexspan.index.outcome import Outcome
 from indexspan.index.preparation import Prepared
 from indexspan.index.recording import make_link, predict
 from indexspan.index.rows import Rows

@@ -12,8 +12,9 @@ from sklearn.utils import Tags
 
 from indexspan.errors import InputError, require_choice, require_number, require_seed
 from indexspan.families import FAMILIES, Binomial, Family, Poisson
-from indexspan.index.estimation import Outcome, fit_index
+from indexspan.index.estimation import fit_index
 from indexspan.index.options import IndexOptions, KernelOptions
+from indexspan.index.outcome import Outcome
 from indexspan.index.record import IndexFit
 from indexspan.index.rows import Rows, in_blocks
 from indexspan.inputs.sample import Sample, Schema

@@ -6,7 +6,7 @@ import numpy as np
 
 from indexspan.errors import quote_names
 from indexspan.index.criterion import narrowest_bandwidth
-from indexspan.index.estimation import KernelOutcome, Outcome
+from indexspan.index.outcome import KernelOutcome, Outcome
 from indexspan.index.preparation import Prepared
 from indexspan.index.record import IndexFit
 from indexspan.inference.estimates import FEW_UNITS, LEAST_UNITS

@@ -10,7 +10,7 @@ import pandas as pd
 
 from indexspan.errors import InputError, require_choice, require_number
 from indexspan.index.bands import Bands, link_bands, mean_limits
-from indexspan.index.estimation import Outcome
+from indexspan.index.outcome import Outcome
 from indexspan.index.record import IndexFit
 from indexspan.index.rows import Rows
 from indexspan.index.specification import linearity_test, single_index_test
