@@ -136,8 +136,10 @@ class Selector:
         rival = plain.line if logged.fit is logged.line else plain.fit
         errors = y - np.exp(np.minimum(logged.fit.left_out, np.log(2 * y.max()))), y - np.maximum(rival.left_out, 0)
         own, other = (self.rows.w * error**2 for error in errors)
-        allowed = min(2 * np.linalg.norm(own - other), _MOST_EXCESS * other.sum())
-        allowed = allowed if logged.fit is logged.line else -np.linalg.norm(own - other) / 2
+        noise = np.linalg.norm(own - other)
+        allowed = 2 * noise if logged.fit is logged.line else -noise / 2
+        if plain.fit is plain.line:
+            allowed = min(allowed, _MOST_EXCESS * other.sum())
         return logged if own.sum() - other.sum() < allowed else plain
 
 
