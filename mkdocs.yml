@@ -13,6 +13,8 @@ nav:
       - reduced-index.md
   - Using it:
       - files-and-formulas.md
+      - marginal-effects.md
+      - comparing-models.md
       - reports.md
       - saved-models.md
       - from-r-and-stata.md
@@ -26,6 +28,7 @@ nav:
       - Average derivatives: accuracy/average-derivatives.md
       - Response reduction: accuracy/response-reduction.md
       - Reduced index: accuracy/reduced-index.md
+      - Marginal effects: accuracy/marginal-effects.md
       - speed.md
   - The papers' studies:
       - studies/yoo2021.md

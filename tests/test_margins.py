@@ -1,13 +1,17 @@
 """Marginal effects and adjusted predictions, against `predict` itself and against statsmodels."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import indexspan as ix
+from indexspan.cli import main
 
 
 def people(seed=0, n=500):
@@ -336,3 +340,19 @@ def test_the_effects_on_several_responses_are_changes_in_predict(method, options
     assert_allclose(relative.estimate.xs("region[s]", level=1), expected, atol=1e-12)
     assert_allclose(model.adjusted_predictions().estimate, model.predict(FRAME).mean(axis=0))
     assert len(model.plot_predictions("age").axes[0].lines) == 3
+
+
+def test_the_command_prints_the_same_table(tmp_path):
+    FRAME.to_csv(path := tmp_path / "rows.csv", index=False)
+    formula = "y ~ a + age + treated + region"
+
+    def run(flags):
+        return CliRunner().invoke(main, ["margins", str(path), formula, *flags.split()])
+
+    model, printed = ix.fit(formula, path), run("--at age=30,mean --by region --among treated=1 --format csv").stdout
+    expected = model.marginal_effects(at={"age": [30, "mean"]}, by="region", among={"treated": 1})
+    assert_allclose(pd.read_csv(io.StringIO(printed), index_col=[0, 1, 2]), expected)
+    mean = model.adjusted_predictions({"region": "s"}).estimate.item()
+    assert f"{mean:.3f}" in run("--predictions --at region=s").stdout
+    assert "region[n]" in run("--kind semi-elasticity --by treated").stdout
+    assert "age=30,40" in run("--at age").stderr

@@ -5,6 +5,7 @@ import click
 import indexspan
 from indexspan.cli.compare import compare
 from indexspan.cli.fit import fit
+from indexspan.cli.margins import margins
 from indexspan.cli.predict import predict
 from indexspan.cli.session import Commands
 from indexspan.cli.study import study
@@ -18,5 +19,6 @@ def main() -> None:
 
 main.add_command(fit)
 main.add_command(compare)
+main.add_command(margins)
 main.add_command(predict)
 main.add_command(study)

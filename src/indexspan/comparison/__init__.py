@@ -100,11 +100,7 @@ def compare(
         record |= {key: _by_model(on_index, part) for key, part in (("coef", "estimate"), ("std_error", "std_error"))}
     warnings = [
         *failures,
-        *(
-            f"{entry.name} takes no weights, so it was fitted without them."
-            for entry in entries
-            if entry.ignores_weights
-        ),
+        *(handicap for entry in entries for handicap in entry.handicaps),
         *(f"{entry.name}: {warning}" for entry in own for warning in entry.model.summary().warnings),
     ]
     return Comparison("Comparison of models", facts, tables, error_reading(errors, baseline), warnings, record)

@@ -30,9 +30,16 @@ class Entry:
         return isinstance(self.model, Estimator)
 
     @property
-    def ignores_weights(self) -> bool:
-        is_outside = not self.is_own and not isinstance(self.model, Baseline)
-        return is_outside and self.sample.weights is not None and _weight_keyword(self.model) is None
+    def handicaps(self) -> list[str]:
+        """What an outside estimator has to do without."""
+        if self.is_own or isinstance(self.model, Baseline):
+            return []
+        found = {
+            "takes no weights, so it was fitted without them": self.sample.weights is not None
+            and not _weight_keyword(self.model),
+            "was fitted only to the rows that have every response": np.isnan(self.sample.y).any(),
+        }
+        return [f"{self.name} {what}." for what, applies in found.items() if applies]
 
     def predict_held_out(self, held_out: np.ndarray) -> Floats:
         train, test = (self.sample.take(np.flatnonzero(rows)) for rows in (~held_out, held_out))

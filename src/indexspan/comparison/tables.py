@@ -32,6 +32,8 @@ def side_by_side(
     }
     kind = f"Standard errors, in {schema.n_clusters:,} clusters," if schema.n_clusters else "Robust standard errors"
     stars = ", ".join(f"{'*' * count} p < {level}" for count, level in enumerate(STAR_LEVELS, start=1))
+    if any(np.isnan(found.std_error).any() for found in models.values()):
+        notes = ["None is given where the data cannot support one.", *notes]
     return Table(key, title, "", labels, columns, [f"{kind} are in brackets. {stars}.", *notes], foot)
 
 

@@ -105,25 +105,38 @@ def _curves(columns: Mapping[str, Floats]) -> Iterator[tuple[str, Expression]]:
     if len(columns) < 2:
         return
     names, trial = list(columns), _trial_rows(columns)
+    values, ranks = (
+        _standardised(it) for it in (trial, np.column_stack([np.searchsorted(np.sort(it), it) * 1.0 for it in trial.T]))
+    )
+    in_order = np.abs(ranks.T @ ranks) > 0.95
     for j in sorted(range(len(names)), key=lambda j: len(names[j])):
-        source, found = names[j], {j}
+        source, found = names[j], set[int]()
         n_values, few = len(np.unique(trial[:, j])), {source: trial[:, j]}
-        if n_values < 3:
+        # Any such function keeps the source's order or is near a quartic in it, which few columns are.
+        quartic = np.linalg.qr(np.vander(values[:, j], 5))[0]
+        near = np.setdiff1d(np.flatnonzero(in_order[j] | (np.sum((quartic.T @ values) ** 2, axis=0) > 0.99)), j)
+        if n_values < 3 or not len(near):
             continue
-        straight = _regress([Variable(source)], few, trial)[1]
-        allowed = np.minimum(_ROUNDING * trial.std(axis=0), _ROUNDING_OF_CURVE * straight)
-        allowed[straight <= 1e-9 * trial.std(axis=0)] = 0
+        targets = trial[:, near]
+        straight = _regress([Variable(source)], few, targets)[1]
+        allowed = np.minimum(_ROUNDING * targets.std(axis=0), _ROUNDING_OF_CURVE * straight)
+        allowed[straight <= 1e-9 * targets.std(axis=0)] = 0
         for form in _forms(Variable(source), trial[:, j]):
             if n_values <= len(form) + 1:
                 continue
-            for k in sorted(set(np.flatnonzero(_regress(form, few, trial)[1] < allowed).tolist()) - found):
-                coef, error = _regress(form, columns, columns[names[k]][:, None])
+            for k in sorted(set(np.flatnonzero(_regress(form, few, targets)[1] < allowed).tolist()) - found):
+                coef, error = _regress(form, columns, columns[names[near[k]]][:, None])
                 if error[0] < allowed[k]:
                     found.add(k)
                     parts: list[Expression] = [
                         Call("*", (Constant(b), part)) for b, part in zip(coef[1:, 0].tolist(), form, strict=True)
                     ]
-                    yield names[k], reduce(_sum, [Constant(float(coef[0, 0])), *parts])
+                    yield names[near[k]], reduce(_sum, [Constant(float(coef[0, 0])), *parts])
+
+
+def _standardised(columns: Floats) -> Floats:
+    centred = columns - columns.mean(axis=0)
+    return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
 
 
 def _sum(left: Expression, right: Expression) -> Expression:

@@ -8,10 +8,20 @@ import numpy as np
 from indexspan.errors import quote_names
 from indexspan.inference.effects import Effects
 from indexspan.present.panels import Chart, Intervals, Line
-from indexspan.present.summary import Column, Table
+from indexspan.present.summary import Column, Style, Table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_PRINTED: dict[str, tuple[str, Style]] = {
+    "estimate": ("estimate", "number"),
+    "std_error": ("std. error", "number"),
+    "z": ("z", "statistic"),
+    "p_value": ("p", "p_value"),
+    "lower": ("95% lower", "number"),
+    "upper": ("95% upper", "number"),
+    "step": ("step", "step"),
+}
 
 
 def effects_table(effects: Effects, notes: tuple[str, ...] = ()) -> Table:
@@ -21,6 +31,19 @@ def effects_table(effects: Effects, notes: tuple[str, ...] = ()) -> Table:
     key = ["A slope is a derivative, per unit. Any other effect is that of the step shown."] * bool(effects.steps.any())
     columns = [*table.columns, Column("step", "step", effects.steps, "step")]
     return replace(table, columns=columns, notes=(*key, *effects.notes, *notes))
+
+
+def margins_table(frame: "pd.DataFrame", title: str) -> Table:
+    """A frame of marginal effects or adjusted predictions at the level 95%, with its index spelt out."""
+    first, *others = (
+        (name or "", [f"{it:.6g}" if isinstance(it, float) else str(it) for it in frame.index.get_level_values(k)])
+        for k, name in enumerate(frame.index.names)
+    )
+    columns = [Column(name, name, labels, "text") for name, labels in others]
+    for key, values in frame.items():
+        heading, style = _PRINTED[str(key)]
+        columns.append(Column(str(key), heading, values.to_numpy(), style))
+    return Table("margins", title, *first, columns)
 
 
 def effects_reading(effects: Effects, outcome: str) -> list[str]:
