@@ -356,3 +356,10 @@ def test_the_command_prints_the_same_table(tmp_path):
     assert f"{mean:.3f}" in run("--predictions --at region=s").stdout
     assert "region[n]" in run("--kind semi-elasticity --by treated").stdout
     assert "age=30,40" in run("--at age").stderr
+
+
+def test_a_level_with_one_row_leaves_the_other_standard_errors_alone():
+    lone = FRAME.assign(region=np.where(FRAME.index == 0, "z", FRAME.region))
+    found, expected = (ix.fit("y ~ a + age + region", rows).marginal_effects() for rows in (lone, FRAME))
+    assert_allclose(found.std_error[:4], expected.std_error, rtol=0.05)
+    assert np.isnan(found.std_error["region[z]"])

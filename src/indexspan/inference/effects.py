@@ -94,26 +94,6 @@ def ends_of(change: Change, x: Floats, rows: Ints, scales: Floats) -> Iterator[E
         yield End(columns, after, shifts[1], np.ones(1))
 
 
-def average_changes(
-    predict: Callable[[Floats, Floats], tuple[Floats, Floats]],
-    shares: Floats,
-    x: Floats,
-    rows: Ints,
-    changes: Sequence[Change],
-    scales: Floats,
-) -> tuple[Floats, Floats]:
-    """Each change's effect (n, k) on the `rows` whose predictors are x, and the gradients (q, k) of their sums.
-
-    `predict` takes predictors and weights, and gives the means (n,) and the gradient (q,) of their weighted sum.
-    """
-    effects, gradients = [], []
-    for change in changes:
-        ends = [(end.factor, *predict(end.moved(x), shares * end.factor)) for end in ends_of(change, x, rows, scales)]
-        effects.append(sum(factor * means for factor, means, _ in ends))
-        gradients.append(sum(gradient for _, _, gradient in ends))
-    return np.column_stack(effects), np.column_stack(gradients)
-
-
 def logarithm_of(mean: Floats) -> Floats:
     if np.any(mean <= 0):
         raise InputError(

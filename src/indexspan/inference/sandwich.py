@@ -12,7 +12,7 @@ import numpy as np
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.parallel import compiled
 
-_MOST_LEVERAGE = 1 - 1e-6
+_MOST_LEVERAGE, _FITTED_EXACTLY = 1 - 1e-6, 0.99
 _MOST_TERMS = 40
 
 
@@ -74,7 +74,8 @@ class Sandwich:
         doubt = loneliness * max(self.kurtosis - 1, 0)
         share = doubt / (1 + doubt)
         if scores.clusters is None:
-            corrected = scores.score / (1 - leverage) ** self.power
+            # A row that is fitted exactly has only the iterations' leftover for a residual, which must not be enlarged.
+            corrected = scores.score * (leverage < _FITTED_EXACTLY) / (1 - leverage) ** self.power
             expected = scores.expected / np.maximum(1 - leverage, 0.5) ** (2 * self.power - 1)
             share = share if self.exact else share * (corrected**2 < expected)
             return whitened, corrected * np.sqrt(1 - share), share * expected
