@@ -111,11 +111,6 @@ def prepare(raw: Blocks[Rows], names: Sequence[str], linear: Sequence[int] = (),
     return Prepared(whitening, fences, everything, near, tuning, drawn, covariance, response, overall.n_rows, n_far)
 
 
-def require_full_rank(prepared: Prepared, names: Sequence[str]) -> None:
-    if len(omitted := prepared.whitening.omitted):
-        raise InputError(f"{quote_names(names[j] for j in omitted)} is constant or collinear with the others: drop it")
-
-
 def _moments(blocks: Blocks[Rows], weighted: bool = True) -> Moments:
     """The moments of the predictors and, last, the response."""
 

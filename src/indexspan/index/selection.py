@@ -124,7 +124,7 @@ class Selector:
     def _on_better_scale(self, plain: Choice) -> Choice:
         """The log scale is for errors that grow with the mean.
 
-        A log-linear mean then stands unless a line predicts clearly or much better. One that has to curve must predict best.
+        A log-linear mean then stands unless a line predicts clearly or much better. A curved one must predict best.
         """
         rises = _spread_rises(plain.line, plain.engine.family)
         if not rises and plain.fit is plain.line:

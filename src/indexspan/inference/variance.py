@@ -64,7 +64,7 @@ def _shapes(position: Floats) -> Floats:
 
 def _tabulate(logs: Floats, position: Floats, w: Floats, width: float, centre: float) -> Curve:
     """The scale as a curve, whose logarithm averages zero over the rows."""
-    values = np.clip(np.exp(logs - w @ np.interp(position, _KNOTS, logs) / w.sum()), *_LIMITS)
+    values = np.exp(np.clip(logs - w @ np.interp(position, _KNOTS, logs) / w.sum(), *np.log(_LIMITS)))
     slopes = np.zeros(len(values))
     rises = np.diff(values) / (width * (_KNOTS[1] - _KNOTS[0]))
     # The harmonic mean of the chords, which cannot overshoot.
