@@ -116,7 +116,8 @@ class SplineFit:
 
     def refitted(self, training: Rows) -> Predictor:
         """The direction and the link from some of the subsample's rows, with the subsample's choices."""
-        return replace(self.choice.engine, blocks=alone(training)).solve(self.choice.fit.predictor, 2 * ROUGH).predictor
+        # Well within a standard error, or the start would keep some of what the other rows taught it.
+        return replace(self.choice.engine, blocks=alone(training)).solve(self.choice.fit.predictor, ROUGH / 2).predictor
 
     def refit(self, training: Rows, held: Rows) -> Floats:
         """The means of the `held` rows. A curve that was a close call has to be found and chosen again."""
