@@ -65,6 +65,18 @@ def test_the_classical_variance_is_larger_for_the_same_direction(rng):
     assert 1.05 < np.trace(classical.cov_) / np.trace(default.cov_) < 2
 
 
+def test_a_slope_that_is_unsure_of_its_length_does_not_blur_a_clear_direction(rng):
+    design = Design("sine")
+    models = [AverageDerivativeRegressor(normalize="unit").fit(*design.draw(rng)) for _ in range(30)]
+    spread = np.std([model.coef_[0] for model in models])
+    assert np.mean([model.cov_[0, 0] ** 0.5 for model in models]) == pytest.approx(spread, rel=0.3)
+
+
+def test_a_steep_tail_does_not_hide_the_signal(rng):
+    samples = (Design("exponential", "lognormal", 3, 0.5).draw(rng) for _ in range(30))
+    assert all(estimate_derivatives(x, y, DerivativeSettings()).signal.p_value < 0.01 for x, y in samples)
+
+
 def newton_step(x, y, **beside):
     differentiator = AverageDerivativeRegressor().fit(x, y, **beside)._fitted_differentiator("a test")
     instrument = differentiator.differentiate(1.0, 2).slope_instrument()

@@ -40,7 +40,10 @@ def fit_around(raw: Blocks[Rows], prepared: Prepared, slopes: Slopes, options: I
     scales = np.sqrt(np.diag(prepared.covariance))
     direction = np.linalg.lstsq(prepared.whitening.parts[0] * scales[:, None], slopes.index * scales)[0]
     spline = SplineFit(raw, prepared, options, direction / np.linalg.norm(direction), turn=False)
-    outcome = spline.outcome(1.0 if spline.predictor.is_straight else spline.orientation(spline.predictor), slopes)
+    link = spline.predictor
+    outcome = spline.outcome(
+        float(np.sign(link.coef[1]) or 1) if link.is_straight else spline.orientation(link), slopes
+    )
     null_loss = spline.losses(spline.link, spline.predictor, None)[1]
     return replace(outcome, record=replace(outcome.record, null_loss=null_loss))
 

@@ -7,7 +7,6 @@ the one at which the data and the fitted values have the same average derivative
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -22,7 +21,7 @@ from indexspan.numerics.subspaces import complement
 
 
 @dataclass(frozen=True)
-class Residuals:
+class StepErrors:
     """The `fitted` values (n,), and their errors: `left_out` of the fit, and `corrected` for the sandwich.
 
     `levers` (n, k) are some contrasts' derivatives in the responses, and `n_units` their effective units.
@@ -75,17 +74,31 @@ class NewtonStep:
     def direction(self) -> Floats:
         return self.pilot.predictor.direction + self.turning @ self.change
 
-    @cached_property
+    @property
+    def length(self) -> float:
+        """The instrumental-variable slope of the pilot's fitted values, as a multiple of its direction."""
+        continuous = self.pilot.predictor.direction[: self.pilot.n_continuous]
+        return float(continuous @ self._response[:, -1] / (continuous @ continuous + 1e-300))
+
+    @property
     def slope(self) -> tuple[Floats, Floats]:
-        """The direction, as long as the fitted values' slope along it; and its derivative in the parameters."""
-        direction, q = self.pilot.predictor.direction, self.pilot.n_continuous
-        continuous, response = direction[:q], self._response[:, -1]
-        square = continuous @ continuous + 1e-300
-        length = continuous @ response / square
+        """The direction times its length, both after the step; and the derivative of that in the parameters."""
+        direction, length, q = self.pilot.predictor.direction, self.length, self.pilot.n_continuous
+        continuous = direction[:q]
         growth = continuous @ self._response[:, :-1] @ self._derivatives
-        growth += (response - 2 * length * continuous) @ self.turning[:q]
-        gradient = length * self.turning + np.outer(direction, growth / square)
+        growth += (self._response[:, -1] - 2 * length * continuous) @ self.turning[:q]
+        gradient = length * self.turning + np.outer(direction, growth / (continuous @ continuous + 1e-300))
         return length * direction + gradient @ self.change, gradient
+
+    def amplitude(self) -> Floats:
+        """The derivative, in the parameters, of the logarithm of the mean's standard deviation over the rows."""
+        rows = self.pilot.rows
+        level = np.average(self.pilot.evaluate(rows)[0], weights=rows.w)
+        products, square = np.zeros(len(self._gram)), 1e-300
+        for _, block, mean, columns in self._blocks():
+            products += block.w * (mean - level) @ columns
+            square += float(block.w @ (mean - level) ** 2)
+        return products @ self._derivatives / square
 
     def expected_variance(self, contrasts: Floats) -> float:
         """The sum of the variances of `contrasts` (k, parameters), under the pilot's model and up to a factor."""
@@ -95,15 +108,13 @@ class NewtonStep:
             for rows, block, _, columns in self._blocks()
         )
 
-    def residuals(self, contrasts: Floats) -> Residuals:
+    def residuals(self, contrasts: Floats) -> StepErrors:
         """Their leverage is that of least squares in the same parameters."""
         pilot, gains, n = self.pilot, (contrasts @ self._gains).T, len(self._weights)
         fitted, left_out, corrected, levers = np.empty(n), np.empty(n), np.empty(n), np.empty((n, len(contrasts)))
-        sandwich = Sandwich(
-            self._derivatives @ inverse_root(_with_ridge(self._derivatives.T @ self._gram @ self._derivatives)),
-            1.0,
-            1.0,
-        )
+        information = self._derivatives.T @ self._gram @ self._derivatives
+        information += np.diag(1e-12 * information.diagonal() + 1e-200)
+        sandwich = Sandwich(self._derivatives @ inverse_root(information), power=1.0, kurtosis=1.0)
         inverse_weights = 1 / np.where(pilot.rows.w > 0, pilot.rows.w, np.inf)
 
         def scores(rows: slice | Ints, block: Rows, columns: Floats, dispersion: float) -> Scores:
@@ -124,7 +135,7 @@ class NewtonStep:
         for rows, block, _, columns in self._blocks():
             corrected[rows] = sandwich.corrected(scores(rows, block, columns, dispersion)) * inverse_weights[rows]
         levers *= pilot.rows.w[:, None]
-        return Residuals(fitted, left_out, corrected, levers, effective_units(*shares))
+        return StepErrors(fitted, left_out, corrected, levers, effective_units(*shares))
 
     def _blocks(self) -> Iterator[tuple[slice | Ints, Rows, Floats, Floats]]:
         """Each block's positions, rows, means and columns."""
@@ -147,10 +158,14 @@ def solve(pilot: Pilot, instrument: Floats, multipliers: Floats | None = None) -
 def direction_variance(pilot: Pilot, instrument: Floats) -> float:
     """What the pilot expects of the direction at one bandwidth, from some of the rows and up to a factor.
 
-    The residuals play no part, so a bandwidth cannot win by giving little weight to the rows that happen to be noisy.
+    No row counts as quieter than the model of the variance says, so a bandwidth cannot win by leaning on a few rows
+    that happen to fit well.
     """
     some, q = np.s_[: 2 * TUNING_ROWS], pilot.n_continuous
-    pilot = replace(pilot, rows=pilot.rows.take(some), variance=pilot.variance[some], clustered=False)
+    rows, variance = pilot.rows.take(some), pilot.variance[some]
+    squares = (rows.y - pilot.evaluate(rows)[0]) ** 2
+    variance = np.maximum(variance * np.mean(squares / variance), squares)
+    pilot = replace(pilot, rows=rows, variance=variance, clustered=False)
     if q == 1:
         # There is no angle, and the slope's relative variance is all there is to judge.
         levers = instrument[some, 0] - pilot.rows.w * instrument[some].sum() / pilot.rows.w.sum()
@@ -164,7 +179,3 @@ def _inverse(matrix: Floats) -> Floats:
     rows = np.linalg.norm(matrix, axis=1, keepdims=True) + 1e-150
     columns = np.linalg.norm(matrix / rows, axis=0, keepdims=True) + 1e-150
     return np.linalg.pinv(matrix / rows / columns, rcond=1e-13) / columns.T / rows.T
-
-
-def _with_ridge(information: Floats) -> Floats:
-    return information + np.diag(1e-12 * information.diagonal() + 1e-200)

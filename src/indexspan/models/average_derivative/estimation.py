@@ -9,6 +9,7 @@ import numpy as np
 from indexspan.errors import InputError
 from indexspan.index.preparation import Prepared, prepare
 from indexspan.index.rows import Rows
+from indexspan.inference.estimates import HypothesisTest
 from indexspan.models.average_derivative import bandwidth as rules
 from indexspan.models.average_derivative.coordinates import make_coordinates
 from indexspan.models.average_derivative.derivatives import Derivatives, NoPairsError, PairAverage, unit
@@ -33,6 +34,8 @@ _PAIRS_FOR_RULES, _PAIRS_WHEN_GIVEN, _PAIRS_PER_ROW = 1e8, 5e9, 256
 _MOST_FOR_FOURTH_ORDER = 8
 # The automatic rule looks at about this many distinct bandwidths, and favours one where the slope seems large.
 _LOOKS = 3
+# Short of this p-value a narrower kernel has a look too, since under a wide one a steep tail can swamp the slope.
+_CLEAR = 1e-4
 _NULL = "δ is zero"
 # δ has the units of a density in all the predictors. Beyond this, its variance would leave the range of floats.
 _LARGEST_LOG = 320
@@ -123,14 +126,15 @@ class Differentiator:
         summer = self._summer(self.coordinates.points, self.settings.order or 2)
         return rules.ladder_for_delta(self.coordinates, summer, self.settings.trim)
 
-    def along(self, bandwidths: Sequence[float], order: int, delta_order: int) -> list[DerivativeFit]:
-        """The fits at those of these working bandwidths that leave enough pairs, with a kernel order for each use."""
+    def along(self, bandwidths: Sequence[float], order: int, delta_order: int) -> list[tuple[DerivativeFit, Floats]]:
+        """At those of these working bandwidths that leave enough pairs, the fit and the covariance to normalise."""
         fits, pilot = [], self.pilot()
         for bandwidth in bandwidths:
             try:
                 for_delta = self.differentiate(bandwidth, delta_order)
                 for_slope = for_delta if order == delta_order else self.differentiate(bandwidth, order)
-                fits.append(self._solve_at(for_delta, for_slope, pilot)[0])
+                fit, index = self._solve_at(for_delta, for_slope, pilot)
+                fits.append((fit, index.covariance))
             except NoPairsError:
                 continue
         return fits
@@ -163,6 +167,8 @@ class Differentiator:
         for_slope, pilot = rules.choose_for_direction(coordinates, summer, trim)
         slope, raw = corrected(coordinates, for_slope, pilot, not self.settings.small_bandwidth)
         signal, removed = raw.test_zero(_NULL), bias_ratio(raw, slope.continuous)
+        if signal.p_value > _CLEAR and not pilot.predictor.is_straight:
+            signal = min(signal, self._signal_at(summer, 1.0) or signal, key=lambda test: test.p_value)
         direction, fitted = unit(pilot.predictor.direction[: pilot.n_continuous]), pilot.evaluate(pilot.rows)[0]
         # Each holds an array the size of the data.
         del raw, pilot
@@ -176,6 +182,13 @@ class Differentiator:
             bias_ratio=removed if self.settings.instrumental else 0.0,
             delta_bias_ratio=chosen.bias_ratio,
         ), index
+
+    def _signal_at(self, summer: PairSummer, bandwidth: float) -> HypothesisTest | None:
+        try:
+            average = Derivatives(summer, bandwidth, self.settings.trim).instrumental_slope(self.coordinates.y)
+        except NoPairsError:
+            return None
+        return self._estimate(average, self.coordinates.leverage()).test_zero(_NULL)
 
     def _assemble(
         self,

@@ -206,7 +206,7 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
         slope = derivatives.slope if settings.instrumental else derivatives.density_slope
         # A slope of exactly zero has no direction; any will do, and the summary says that it is not identified.
         beta = slope.value if slope.value.any() else prepared.whitening.parts[0].sum(axis=1)
-        slopes = Slopes(beta, 0 * beta, slope.covariance, index.n_units)
+        slopes = Slopes(beta, 0 * beta, index.covariance, index.n_units)
         raw = in_blocks(sample.x, sample.y, sample.weights, sample.clusters, self.n_jobs)
         drawn = differentiator.first_rows(len(index.left_out))
         outcome = cross_validated(fit_around(raw, prepared, slopes, options), prepared, raw, drawn, index.left_out)

@@ -9,9 +9,11 @@ from indexspan.index.outcome import Outcome
 from indexspan.index.preparation import Prepared
 from indexspan.index.recording import make_link, predict
 from indexspan.index.rows import Rows
-from indexspan.index.validation import FOLDS, assign_folds
+from indexspan.index.validation import assign_folds
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.blocks import Blocks, alone
+from indexspan.numerics.moments import moments_of
+from indexspan.numerics.subspaces import quadratic_forms
 
 
 def cross_validated(outcome: Outcome, prepared: Prepared, raw: Blocks[Rows], drawn: Rows, left_out: Floats) -> Outcome:
@@ -27,12 +29,16 @@ def cross_validated(outcome: Outcome, prepared: Prepared, raw: Blocks[Rows], dra
     to_whitened = np.linalg.pinv(whitening.matrix * record.scales[:, None]) * record.scales
     slope, losses = to_whitened @ outcome.slopes.index, left_out[kept] @ to_whitened.T / share
     sign, means = np.sign(slope @ fitted.predictor.direction), np.empty(len(rows.y))
+    information = _information(rows)
+    leverage = rows.w * (1 / rows.w.sum() + quadratic_forms(rows.x, np.linalg.pinv(information).astype(np.float64)))
+    scores = losses @ information * np.maximum(1 - leverage, 0)[:, None]
     for fold in range(folds.max() + 1):
         held = folds == fold
-        # With a whole fold gone, each of its rows has that much more to answer for.
-        direction = sign * (slope - losses[held].sum(axis=0) * FOLDS / (FOLDS - 1))
+        # The rows of a fold add to each other's leverage, as they would in least squares.
+        rest = _information(training := rows.take(~held))
+        direction = sign * np.linalg.lstsq(rest, rest @ slope - scores[held].sum(axis=0), rcond=1e-10)[0]
         start = replace(fitted.predictor, direction=direction / (np.linalg.norm(direction) or 1))
-        predictor = fitted.engine(alone(training := rows.take(~held))).solve(start, 2 * ROUGH).predictor
+        predictor = fitted.engine(alone(training)).solve(start, 2 * ROUGH).predictor
         link = make_link(predictor.link, predictor.span(training), fitted.weighting.family, prepared, outcome.options)
         means[held] = predict(link, predictor, rows.take(held))
     loss = float(np.average((drawn.y - means) ** 2, weights=drawn.w))
@@ -46,3 +52,7 @@ def cross_validated(outcome: Outcome, prepared: Prepared, raw: Blocks[Rows], dra
         own, overall = np.divide(*sums(drawn)), np.divide(*raw.total(sums))
         loss = float(overall + (loss - own) * (1 if fitted.clustered else share))
     return replace(outcome, record=replace(record, loss=loss, held_out_loss=loss))
+
+
+def _information(rows: Rows) -> Floats:
+    return moments_of(rows.x, weights=rows.w).covariance * rows.w.sum()

@@ -93,16 +93,20 @@ def trace_path(
     if bandwidths is None:
         # Where the noise outgrows the slope, it would squash the rest of a plot.
         size = np.linalg.norm(chosen.slope.value * deviations)
-        noise = [np.linalg.norm(fit.density_slope.std_error * deviations) for fit in fits]
-        fits = [fit for fit, error in zip(fits, noise, strict=True) if error < size or fit.bandwidth >= min(used)]
+        noise = [np.linalg.norm(fit.density_slope.std_error * deviations) for fit, _ in fits]
+        fits = [it for it, error in zip(fits, noise, strict=True) if error < size or it[0].bandwidth >= min(used)]
     if not fits:
         raise InputError("the bandwidths are all too small: too few pairs of rows are within reach of each other")
-    slopes = [fit.slope if result.settings.instrumental else fit.density_slope for fit in fits]
-    coefs = [_normalised(slope, rule, result.fit) for slope in slopes]
-    return BandwidthPath(schema.predictors, deviations, chosen, fits, coefs)
+    coefs = [
+        _normalised(
+            (fit.slope if result.settings.instrumental else fit.density_slope).value, covariance, rule, result.fit
+        )
+        for fit, covariance in fits
+    ]
+    return BandwidthPath(schema.predictors, deviations, chosen, [fit for fit, _ in fits], coefs)
 
 
-def _normalised(slope: VectorEstimate, rule: Normalisation, fit: IndexFit) -> VectorEstimate:
+def _normalised(slope: Floats, covariance: Floats, rule: Normalisation, fit: IndexFit) -> VectorEstimate:
     """Scaled like the fit's coefficients, and pointing their way."""
-    coef = rule.apply(slope.value, -1 if slope.value @ rule.metric @ fit.coef < 0 else 1)
-    return VectorEstimate.of(coef, rule.carry(slope.value, slope.covariance, coef, fit.index_columns))
+    coef = rule.apply(slope, -1 if slope @ rule.metric @ fit.coef < 0 else 1)
+    return VectorEstimate.of(coef, rule.carry(slope, covariance, coef, fit.index_columns))

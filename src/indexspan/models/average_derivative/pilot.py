@@ -68,7 +68,7 @@ def fit_pilot(coordinates: Coordinates, continuous: Floats, starts: Sequence[Flo
     covariance = moments_of(tuning.x, weights=tuning.w).covariance
     whitening, clustered = symmetric_whitening(covariance), coordinates.points.clusters is not None
     start = unit(np.linalg.solve(whitening, start).astype(np.float64))
-    options = IndexOptions(family=Gaussian(), clustered=clustered)
+    options = IndexOptions(family=Gaussian(), clustered=clustered, weighting="auto")
     white, units = replace(tuning, x=tuning.x @ whitening), tuning.units(clustered)
     choice = Selector(white, units, coordinates.response, len(rows.y), options, start).choose()
 

@@ -69,12 +69,13 @@ class LinearEstimate:
 class IndexEstimate:
     """The `continuous` slope that gives the index, and the dummies' `shifts` beside such a slope of unit length.
 
-    In the user's units, `left_out` (m, p) is what the slope would lose without each of the first rows, and `n_units`
-    (p,) are its effective rows or clusters. `overlap` is the pilot's.
+    In the user's units, `covariance` (p, p) is the one to normalise, `n_units` (p,) are the effective rows or clusters,
+    and `left_out` (m, p) is what the slope would lose without each of the first rows. `overlap` is the pilot's.
     """
 
     continuous: LinearEstimate
     shifts: LinearEstimate
+    covariance: Floats
     left_out: Floats
     n_units: Floats
     overlap: bool
@@ -91,27 +92,25 @@ def corrected(
     instrument, to_user, clusters = derivatives.slope_instrument(), coordinates.to_user(), coordinates.points.clusters
     step, q = solve(pilot, instrument), pilot.n_continuous
     value, gradient = step.slope
-    residuals = step.residuals(to_user @ gradient)
+    # A slope can be imprecise along a direction that is clear, as under a wave. So the coefficients' tests take the
+    # error in its length from the link's amplitude, and `rest` is what the slope's own has beside.
+    start = step.pilot.predictor.direction
+    steady = step.length * (step.turning + np.outer(start, step.amplitude()))
+    residuals = step.residuals(np.vstack([to_user @ steady, start @ (gradient - steady) / (start @ start)]))
+    errors, levers, rest = residuals.corrected[:, None], residuals.levers[:, :-1], residuals.levers[:, -1:]
     # The chance arrangement of the predictors moves the slope of a curve even without noise.
-    arrangement = LinearEstimate.of(
-        derivatives.instrumental_slope(residuals.fitted), clusters, small_bandwidth=True
-    ).influence
-    raw = LinearEstimate(pilot.rows.y @ instrument, instrument * residuals.corrected[:, None] + arrangement, clusters)
-    direction, length = unit(value[:q]), np.linalg.norm(value[:q]) or 1.0
-    scales = coordinates.scales[:, None]
-    influence = residuals.levers @ (np.linalg.pinv(to_user * scales) * scales.T).T * residuals.corrected[:, None]
-    influence += np.outer(arrangement @ direction, value / length)
+    arrangement = LinearEstimate.of(derivatives.instrumental_slope(residuals.fitted), clusters, True).influence
+    raw = LinearEstimate(pilot.rows.y @ instrument, instrument * errors + arrangement, clusters)
+
+    influence = levers @ (np.linalg.pinv(to_user * coordinates.scales[:, None]) * coordinates.scales).T * errors
     if classical:
         influence[:, :q] = influence[:, :q] @ derivatives.instrumental_slope(coordinates.y).recounting(clusters, 1, 2)
-    shifts = LinearEstimate(value, influence, clusters).mapped(_shifting(value, q))
-    index = IndexEstimate(
-        LinearEstimate(value[:q], influence[:, :q], clusters),
-        replace(shifts, value=value[q:] / length),
-        residuals.levers[:TUNING_ROWS] * residuals.left_out[:TUNING_ROWS, None],
-        residuals.n_units,
-        pilot.overlap,
-    )
-    return index, raw
+    covariance, length = to_user @ sum_of_squares(influence, clusters) @ to_user.T, np.linalg.norm(value[:q]) or 1.0
+    influence += rest * errors * start + np.outer(arrangement @ unit(value[:q]), value / length)
+    shifts = LinearEstimate(value[q:] / length, influence @ _shifting(value, q).T, clusters)
+    left_out = (levers[:TUNING_ROWS] + rest[:TUNING_ROWS] * (to_user @ start)) * residuals.left_out[:TUNING_ROWS, None]
+    continuous = LinearEstimate(value[:q], influence[:, :q], clusters)
+    return IndexEstimate(continuous, shifts, covariance, left_out, residuals.n_units[:-1], pilot.overlap), raw
 
 
 def with_shifts(coordinates: Coordinates, slope: LinearEstimate, left_out: Floats) -> IndexEstimate:
@@ -131,7 +130,8 @@ def with_shifts(coordinates: Coordinates, slope: LinearEstimate, left_out: Float
         _extended(replace(slope, influence=left_out), direction, shifts).influence[:TUNING_ROWS]
         @ coordinates.to_user().T
     )
-    return IndexEstimate(slope, shifts, left_out, _least_squares_units(coordinates), overlap)
+    covariance = _extended(slope, direction, shifts).to_vector(coordinates.to_user()).covariance
+    return IndexEstimate(slope, shifts, covariance, left_out, _least_squares_units(coordinates), overlap)
 
 
 def shifting_pilot(coordinates: Coordinates, direction: Floats) -> Pilot:
