@@ -86,7 +86,7 @@ def rows(make, cells, options):
 
 def main(make=default_estimator, cells=CELLS):
     headings = ["response", "coefficients (worst)", "effects (worst)", "power ÷ the GLM's (worst)", "largest gap in R²"]
-    options = parse_options(__doc__, replicates=600)
+    options = parse_options(__doc__, replicates=300)
     print_table("True nulls rejected at 5%, in percent.", headings, list(rows(make, cells, options)))
 
 

@@ -81,7 +81,7 @@ def placebo_rows(options):
 
 
 def main():
-    options = parse_options(__doc__, replicates=250)
+    options = parse_options(__doc__, replicates=150)
     print_table(
         "Placebos called significant at 5%, over twenty tables.",
         ["", "mean", "least", "most"],

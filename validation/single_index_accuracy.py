@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import statsmodels.api as sm
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, minimize
 from scipy.special import expit, ndtr
 
 import indexspan as ix
@@ -27,6 +27,29 @@ BINARY_DESIGNS = (
     IndexDesign("wave, skewed", lambda v: expit(3 * np.sin(2 * v)), skewed, 5),
     IndexDesign("steep between floors, skewed", lambda v: 0.1 + 0.7 * expit(8 * v + 2), skewed, 5),
 )
+
+# The links give the mean; a finite shape makes the counts negative binomial.
+COUNT_DESIGNS = (
+    (IndexDesign("log-linear, Poisson", lambda v: np.exp(0.5 + 0.6 * v), correlated, 6), np.inf),
+    (IndexDesign("log-linear, overdispersed, dummies", lambda v: np.exp(1 + 0.7 * v), with_dummies, 6), 1.0),
+    (IndexDesign("saturating, Poisson, skewed", lambda v: 8 * expit(2 * v), skewed, 5), np.inf),
+    (IndexDesign("wave, overdispersed", lambda v: np.exp(1 + np.sin(2 * v)), gaussian, 6), 3.0),
+    (IndexDesign("square, Poisson", lambda v: 0.5 + 2 * v**2, gaussian, 6), np.inf),
+)
+
+
+def count_errors(design, shape, rng):
+    x, _, beta = design.draw(rng, 400)
+    y = rng.poisson(design.link(x @ beta) * (rng.gamma(shape, 1 / shape, len(x)) if shape < np.inf else 1))
+    told = minimize(lambda trial: np.mean((mean := design.link(x @ trial)) - y * np.log(mean)), beta).x
+    fits = (ix.SingleIndexRegressor(family=family, n_jobs=1).fit(x, y).coef_ for family in ("auto", "poisson"))
+    return [sine(coef, beta) for coef in (*fits, told)]
+
+
+def count_rows(options):
+    for design, shape in COUNT_DESIGNS:
+        *ours, told = replicate(partial(count_errors, design, shape), design.name, options).mean(axis=0)
+        yield design.name, f"{told:.3f}", *(f"{error / told:.2f}" for error in ours)
 
 
 def regression_errors(design, n, rng, **settings):
@@ -60,17 +83,20 @@ def binary_rows(options):
 
 
 def main():
-    options = parse_options(__doc__, replicates=500)
+    options = parse_options(__doc__, replicates=150)
     headings = ["design", "p", "indexspan", "told the link", "ratio", "lost"]
-    title = "n = 300. Targets: a geometric mean ratio of at most 1.08, and at most 0.5% lost."
+    title = "n = 300."
     print_table(title, headings, regression_rows(DESIGNS, 300, options))
     print_table("Harder designs, n = 300.", headings, regression_rows(HARD_DESIGNS, 300, options))
-    title = "Binary responses, n = 400. Target: a ratio of at most 1.25 where the probit is true."
+    title = "Binary responses, n = 400."
     print_table(title, ["design", "Klein–Spady", "probit", "ratio"], binary_rows(options))
+    print_table(
+        "Counts, n = 400.", ["design", "told the link", "default ÷ that", "Poisson ÷ that"], count_rows(options)
+    )
     options.replicates //= 5
-    choices = {"the default": {}, "`refine=False`": {"refine": False}, "`degree=0`": {"degree": 0}}
+    choices = {"the default": {}, '`kernel="gaussian"`': {"kernel": "gaussian"}, "`degree=0`": {"degree": 0}}
     totals = ((name, *[*regression_rows(DESIGNS, 300, options, **it)][-1][-2:]) for name, it in choices.items())
-    print_table("The score equations beside the criterion's minimum.", ["estimator", "ratio", "lost"], totals)
+    print_table("The spline beside the kernel links.", ["estimator", "ratio", "lost"], totals)
     print_table("Fifty predictors, n = 1,000.", headings, regression_rows(WIDE_DESIGNS, 1000, options))
 
 

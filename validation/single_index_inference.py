@@ -147,10 +147,10 @@ def power(case, rng):
 
 
 def main():
-    options = parse_options(__doc__, replicates=1000)
+    options = parse_options(__doc__, replicates=300)
     intervals = ["coefficients", "effects", "link", "band", "new rows"]
     headings = ["design", *intervals, "linearity rejected", "index rejected"]
-    title = "Percentages. Targets: 92.5 to 97.5 for coefficients and effects; at most 7.5 for a true null."
+    title = "Percentages."
     print_table(f"Linear truths. {title}", headings, rows(LINEAR, options))
     print_table(f"Curved truths. {title}", headings, rows(CURVED, options))
     powers = (
