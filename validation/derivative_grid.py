@@ -29,7 +29,8 @@ def significant(x, y):
     model = estimator().fit(x, y)
     slopes = next(table for table in model.summary().tables if table.key == "slopes").to_frame()
     tables = (model.coef_table(), model.marginal_effects(), slopes, model.delta_table())
-    return np.array([table["p_value"] for table in tables]) < 0.05
+    # Columns that are tied to each other share one effect.
+    return np.array([table["p_value"].reindex(tables[0].index) for table in tables]) < 0.05
 
 
 def rejections(cell, rng):
