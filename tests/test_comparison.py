@@ -101,7 +101,9 @@ def test_a_model_that_fails_on_a_fold_is_reported_beside_the_others(frame):
 
 
 @pytest.mark.parametrize("level", ["a first", "the last"])
-@pytest.mark.parametrize(("response", "method"), [("y", "sls"), ("y", "wade"), ("y + square", "adaptive")])
+@pytest.mark.parametrize(
+    ("response", "method"), [("y", "sls"), ("y", "wade"), ("y + square", "adaptive"), ("y + square", "reduced-index")]
+)
 def test_a_level_that_a_fold_lacks_is_survived(frame, level, response, method):
     frame.loc[0, "group"] = level
     errors = ix.compare([ix.fit(f"{response} ~ a + b + group", frame, method)], cv=3).to_frame()["cv_error"]

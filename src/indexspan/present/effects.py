@@ -97,10 +97,17 @@ def prediction_chart(frame: "pd.DataFrame", label: str, are_levels: bool) -> Cha
     for key, part in parts:
         along = part.index.get_level_values(0)
         name = ", ".join(
-            f"{it} = {value}" for it, value in zip(others, key if isinstance(key, tuple) else [key], strict=True)
+            f"{it} = " * (it != "response") + str(value)
+            for it, value in zip(others, key if isinstance(key, tuple) else [key], strict=True)
         )
         x = values.get_indexer(along) if are_levels else along.to_numpy(float)
         band = part["lower"].to_numpy(), part["upper"].to_numpy()
         lines.append(Line(x * 1.0, part["estimate"].to_numpy(), name, band, markers=are_levels, joined=not are_levels))
     ticks = [str(value) for value in values] if are_levels else None
-    return Chart("Adjusted predictions, with 95% intervals", str(variable), label, lines, x_ticks=ticks)
+    # A legend avoids lines but not bars, so it is given room above them.
+    low, high = frame["lower"].min(), frame["upper"].max()
+    room = (low - 0.05 * (high - low), high + (0.05 + 0.13 * len(lines)) * (high - low))
+    y_range = room if are_levels and others and low < high else None
+    return Chart(
+        "Adjusted predictions, with 95% intervals", str(variable), label, lines, x_ticks=ticks, y_range=y_range
+    )
