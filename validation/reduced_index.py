@@ -107,10 +107,10 @@ def error(predicted, mean):
 
 
 def measure_recovery(design, rng):
-    x, y, _, _, coef = design(rng)
+    x, y, new_x, mean, coef = design(rng)
     model = ours().fit(x, y)
     worst = max(min((sine(truth, found) for found in model.coef_), default=1) for truth in coef)
-    return model.n_components_ == len(coef), worst
+    return model.n_components_ == len(coef), worst, coverage(model, x, coef), error(model.predict(new_x), mean)
 
 
 def measure_errors(design, rng):
@@ -128,16 +128,14 @@ def measure_linear(design, rng):
     return error(model.predict(new_x), mean), error(reduced, mean), right
 
 
-def measure_coverage(design, rng):
+def coverage(model, x, coef):
     """Over the coefficients of the true indices, each matched to the nearest fitted one."""
-    x, y, _, _, coef = design(rng)
-    model = ours().fit(x, y)
     table, covered = model.coef_table(), []
     for truth in coef / np.std(x @ coef.T, axis=0)[:, None]:
         k = np.argmin([sine(truth, found) for found in model.coef_])
         signed, limits = truth * np.sign(truth @ model.coef_[k]), table.loc[k + 1]
         covered += list((limits.lower <= signed) & (signed <= limits.upper))
-    return [np.mean(covered)]
+    return np.mean(covered)
 
 
 def real_data():
@@ -161,21 +159,27 @@ def cross_validate(x, y):
 
 
 def main():
-    options = parse_options(__doc__, 200)
-    fewer = type(options)(**{**vars(options), "replicates": options.replicates // 4})
+    options = parse_options(__doc__, 50)
     headings = ["ours", *rivals(1), "ppr"]
 
     def recovery(name, design):
-        right, worst = replicate(partial(measure_recovery, design), name, options).T
-        coverage = replicate(partial(measure_coverage, design), name, fewer).mean()
-        return name, f"{right.mean():.1%}", f"{np.median(worst):.3f}", f"{np.mean(worst < 0.15):.1%}", f"{coverage:.1%}"
+        right, worst, covered, _ = replicate(partial(measure_recovery, design), name, options).T
+        return (
+            name,
+            f"{right.mean():.0%}",
+            f"{np.median(worst):.3f}",
+            f"{np.mean(worst < 0.15):.0%}",
+            f"{covered.mean():.1%}",
+        )
 
     def errors(name, design):
-        return name, *(f"{value:.3f}" for value in replicate(partial(measure_errors, design), name, fewer).mean(axis=0))
+        return name, *(
+            f"{value:.3f}" for value in replicate(partial(measure_errors, design), name, options).mean(axis=0)
+        )
 
     def linear(name, design):
         own, reduced, right = replicate(partial(measure_linear, design), name, options).mean(axis=0)
-        return name, f"{own / reduced:.2f}", f"{right:.1%}"
+        return name, f"{own / reduced:.2f}", f"{right:.0%}"
 
     titles = ["design", "right number", "median worst sine", "all sines under 0.15", "95% intervals cover"]
     print_table("Recovery", titles, (recovery(*item) for item in CURVED.items()))

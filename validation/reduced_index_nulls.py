@@ -11,6 +11,8 @@ from validation.harness import parse_options, print_table, replicate
 from validation.reduced_index import ours
 
 N_RESPONSES = 4
+# They span every response, size and strength.
+SOME_CELLS = [cell for k, cell in enumerate(CELLS) if k % (5 if cell.n < 2000 else 23) == 0]
 
 
 def null_rejections(model, nulls):
@@ -61,7 +63,7 @@ def table_rows(options):
     for table in TABLES:
         x, y = read(*table)
         samples, repeats = (
-            SimpleNamespace(**vars(options) | {"replicates": options.replicates // k}) for k in (10, 100)
+            SimpleNamespace(**vars(options) | {"replicates": options.replicates // k}) for k in (10, 75)
         )
         sizes = replicate(partial(placebo, x, y), table[1], samples).mean(axis=0)
         found.append([*ratios(x, y, repeats, ours()), *100 * sizes])
@@ -74,9 +76,9 @@ def _formatted(figures):
 
 
 def main():
-    options = parse_options(__doc__, replicates=200)
+    options = parse_options(__doc__, replicates=150)
     headings = ["response", "coefficients (worst)", "effects (worst)"]
-    print_table("True nulls rejected at 5%, in percent", headings, list(grid_rows(CELLS[::7], options)))
+    print_table("True nulls rejected at 5%, in percent", headings, list(grid_rows(SOME_CELLS, options)))
     headings = ["table", "rows", "responses", "standardised", "raw", "placebo's coefficient", "its effects"]
     print_table("Held-out error ÷ least squares', and placebos rejected in percent", headings, table_rows(options))
 

@@ -7,11 +7,11 @@ import numpy as np
 from indexspan.inference.effects import Case, Change, End, ends_of, logarithm_of
 from indexspan.inference.estimates import Estimates
 from indexspan.models.reduced_index.result import ReducedIndex, StandardErrors
-from indexspan.models.reduced_index.uncertainty import Figures, Regression
+from indexspan.models.reduced_index.uncertainty import Figures, TermRegression
 from indexspan.numerics.arrays import Floats
 
 
-def adjusted_errors(regression: Regression, record: ReducedIndex) -> StandardErrors:
+def adjusted_errors(regression: TermRegression, record: ReducedIndex) -> StandardErrors:
     """Of shape (a, r)."""
     values, n_units = np.zeros((2, len(record.adjusted), len(record.y_mean)))
     for j, column in enumerate(record.adjusted):
@@ -21,7 +21,7 @@ def adjusted_errors(regression: Regression, record: ReducedIndex) -> StandardErr
     return StandardErrors(values, n_units)
 
 
-def _on_columns(regression: Regression, constant: Floats, predictors: Floats, terms: Sequence[Floats]) -> Floats:
+def _on_columns(regression: TermRegression, constant: Floats, predictors: Floats, terms: Sequence[Floats]) -> Floats:
     """A figure's gradient in the regression's coefficients, from those of a constant, the predictors and the terms."""
     to_index, to_adjusted = regression.training.prepared.whitening.parts
     return np.vstack([constant, to_adjusted.T @ predictors, *terms, *[to_index.T @ predictors] * regression.unreduced])
@@ -30,7 +30,7 @@ def _on_columns(regression: Regression, constant: Floats, predictors: Floats, te
 class CaseEffects:
     """The changes of one case in the fit's predictions. A change moves few columns, so the indices are only updated."""
 
-    def __init__(self, regression: Regression, record: ReducedIndex, case: Case) -> None:
+    def __init__(self, regression: TermRegression, record: ReducedIndex, case: Case) -> None:
         self._regression, self._record, self._case = regression, record, case
         training = regression.training
         self._terms, self._rows, self._x = training.fit.terms, training.near, case.x[training.near]

@@ -133,12 +133,15 @@ def _kept_share(data: Data, terms: Terms, metric: Metric) -> float:
     half standard deviations of chance is dropped altogether.
     """
     (n, p), r, d = data.z.shape, data.y.shape[1], len(terms)
-    links, regressors = regressors_of(curved(terms), data), regressors_of(terms, data)
+    rank = d - len(curved(terms))
+    if rank == p or d == r:
+        return 0.0
+    regressors = regressors_of(terms, data)
+    links = np.delete(regressors, np.s_[d - rank : d], axis=1)
     slopes, design = data.slopes(regressors, data.y), data.centred(np.hstack([data.z, links]))
     residuals = data.centred(data.y - regressors @ slopes)
     added = design @ data.slopes(design, residuals)
-    gain, rank = np.sum(data.w @ added**2), d - len(curved(terms))
-    if rank == p or d == r or gain < 1e-12 * n:
+    if (gain := np.sum(data.w @ added**2)) < 1e-12 * n:
         return 0.0
     # The terms' own directions have already taken up the noise within the span of their loadings.
     loadings = slopes[:d] @ metric.matrix

@@ -18,11 +18,11 @@ from indexspan.margins import Margins
 from indexspan.models.reduced_index import report
 from indexspan.models.reduced_index.effects import CaseEffects, adjusted_errors
 from indexspan.models.reduced_index.panels import reduced_index_panels
-from indexspan.models.reduced_index.recording import Training, train
+from indexspan.models.reduced_index.recording import ReducedTraining, train
 from indexspan.models.reduced_index.resampling import Refitter, held_out_r_squared
 from indexspan.models.reduced_index.result import Inference, ReducedIndex
 from indexspan.models.reduced_index.selection import MOST_TERMS
-from indexspan.models.reduced_index.uncertainty import Regression, TermFit, component_errors
+from indexspan.models.reduced_index.uncertainty import TermFit, TermRegression, component_errors
 from indexspan.numerics.arrays import Floats
 from indexspan.numerics.parallel import count_workers, serial_blas
 from indexspan.present.panels import Panel
@@ -80,7 +80,7 @@ class ReducedIndexRegressor(RSquared, Margins[ReducedIndex]):
 
     _response_kind = "multiple"
     _most_predictors = 200
-    _training: Training | None = None
+    _training: ReducedTraining | None = None
 
     def __init__(
         self,
@@ -220,11 +220,11 @@ class ReducedIndexRegressor(RSquared, Margins[ReducedIndex]):
         self._training = training
         return record
 
-    def _regression(self) -> Regression:
+    def _regression(self) -> TermRegression:
         training = self._training
         assert training is not None
         terms = [TermFit.of(training, k, self.n_jobs) for k in range(self.n_components_)]
-        return Regression(training, terms, self._fit.chosen)
+        return TermRegression(training, terms, self._fit.chosen)
 
     @serial_blas
     def _inference(self) -> Inference:

@@ -57,7 +57,7 @@ def _along(scores: Data, span: Floats, direction: Floats) -> Proposal:
 
 def _scan(scores: Data, indices: Floats, rng: np.random.Generator) -> Floats:
     """The combination of the indices along which a square and a cube explain most of one score."""
-    part = scores.take(slice(4 * _SEARCH_ROWS))
+    part = scores.take(slice(2 * _SEARCH_ROWS))
     mixtures = np.vstack([np.eye(len(indices)), rng.standard_normal((_SCANNED * (len(indices) > 1), len(indices)))])
     directions = mixtures @ indices
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)

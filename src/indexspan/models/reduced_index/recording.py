@@ -34,7 +34,7 @@ class Presentation:
 
 
 @dataclass(frozen=True)
-class Training:
+class ReducedTraining:
     """A `fit` to the rows at the positions `near`, with the way back to the user's units. It stays in memory.
 
     `prepared` has lost its blocks of rows.
@@ -53,7 +53,8 @@ class Training:
         any other."""
         mean, tuning = self.fit.mean, self.fit.data.take(self.fit.chosen)
         shown, regressors = [], regressors_of(mean.terms, tuning)
-        for k in np.argsort(-term_sizes(self.fit.data, mean), kind="stable"):
+        sizes = term_sizes(self.fit.data, mean, regressors_of(mean.terms, self.fit.data))
+        for k in np.argsort(-sizes, kind="stable"):
             sign = float(np.sign(mean.slopes[k, np.argmax(np.abs(mean.slopes[k]))])) or 1.0
             heights = sign * regressors[:, k]
             way = orientation(mean.terms[k].direction, tuning.rows(heights), heights, self.prepared)
@@ -62,8 +63,8 @@ class Training:
 
     def components(self, data: Data, mean: Mean) -> tuple[Component, ...]:
         """Those of the fit, or of a refit that started from it."""
-        components, sizes, tuning = [], term_sizes(data, mean), self.fit.data.z[self.fit.chosen]
-        levels = data.mean(regressors_of(mean.terms, data))
+        components, tuning, regressors = [], self.fit.data.z[self.fit.chosen], regressors_of(mean.terms, data)
+        levels, sizes = data.mean(regressors), term_sizes(data, mean, regressors)
         for shown in self.shown:
             term, loading = mean.terms[shown.position], mean.slopes[shown.position] * self.y_scale
             height = shown.loading * (float(np.linalg.norm(loading)) + 1e-300)
@@ -113,10 +114,10 @@ class Training:
         return ResponseNoise(scale, whitening.matrix, spread, float(weights.sum() ** 2 / (weights @ weights)))
 
 
-def term_sizes(data: Data, mean: Mean) -> Floats:
+def term_sizes(data: Data, mean: Mean, regressors: Floats) -> Floats:
     """The variance of each term, summed over the standardised responses."""
     d = len(mean.terms)
-    variances = data.mean(data.centred(regressors_of(mean.terms, data)[:, :d]) ** 2)
+    variances = data.mean(data.centred(regressors[:, :d]) ** 2)
     return variances * np.sum(mean.slopes[:d] ** 2, axis=1) + 1e-300
 
 
@@ -129,7 +130,7 @@ def train(
     count: int | None,
     random_state: int | None,
     n_jobs: int | None,
-) -> Training:
+) -> ReducedTraining:
     """Fit to rows whose y is (n, r), with `count` components if that is given."""
     # The rows' numbers stand in for the response, so that the subsample says which rows it holds.
     prepared = prepare(in_blocks(rows.x, np.arange(float(len(rows.y))), rows.w, None, n_jobs), names, adjusted)
@@ -148,4 +149,4 @@ def train(
     fit = fit_mean(data, chosen, count, random_state, n_jobs)
     if count and len(independent_columns(data.covariance(regressors_of(fit.terms, data)[:, :count]))) < count:
         raise InputError(f"these predictors cannot carry {count} separate components; choose fewer, or 'auto'")
-    return Training(fit, prepared, near, y_mean, y_scale, bounds)
+    return ReducedTraining(fit, prepared, near, y_mean, y_scale, bounds)

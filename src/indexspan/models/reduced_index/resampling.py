@@ -8,7 +8,7 @@ from indexspan.index.validation import assign_folds
 from indexspan.models.reduced_index.backfitting import Precisions, Terms, backfit
 from indexspan.models.reduced_index.data import Data
 from indexspan.models.reduced_index.estimation import Mean, fit_mean
-from indexspan.models.reduced_index.recording import Training
+from indexspan.models.reduced_index.recording import ReducedTraining
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.parallel import map_threads, serial_blas
 
@@ -18,7 +18,7 @@ _TOLERANCE = 0.4
 
 
 @serial_blas
-def held_out_r_squared(training: Training, random_state: int | None, n_jobs: int | None) -> Floats:
+def held_out_r_squared(training: ReducedTraining, random_state: int | None, n_jobs: int | None) -> Floats:
     """Each response's R² in five folds, with every choice made again.
 
     On a subsample, what holding out adds to the fit's own error is taken to fall as 1 / n.
@@ -49,14 +49,14 @@ class Refitter:
     Many rows need not all be refitted. Each of the `data` was drawn with its `chance`, so its weight varies less.
     """
 
-    training: Training
+    training: ReducedTraining
     data: Data
     chance: Floats
     terms: Terms
     precisions: Precisions
 
     @classmethod
-    def of(cls, training: Training, random_state: int | None) -> "Refitter":
+    def of(cls, training: ReducedTraining, random_state: int | None) -> "Refitter":
         fit, data = training.fit, training.fit.data
         units = np.unique(data.group, return_inverse=True)[1] if data.clustered else np.arange(len(data.w))
         share = max(_RESAMPLED_ROWS / len(units), _LEAST_UNITS / (units.max() + 1))

@@ -19,7 +19,7 @@ from indexspan.index.weighting import Weighting, pearson_residuals
 from indexspan.inference.sandwich import Sandwich, Scores, effective_units, sum_by, variance_shares
 from indexspan.inference.variance import fit_spread
 from indexspan.models.reduced_index.backfitting import Score, curved, regressors_of
-from indexspan.models.reduced_index.recording import Presentation, Training, term_sizes
+from indexspan.models.reduced_index.recording import Presentation, ReducedTraining, term_sizes
 from indexspan.models.reduced_index.result import Component, ComponentErrors, StandardErrors
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.subspaces import quadratic_forms
@@ -53,7 +53,7 @@ class TermFit:
     loading_inflation: float
 
     @classmethod
-    def of(cls, training: Training, k: int, n_jobs: int | None) -> "TermFit":
+    def of(cls, training: ReducedTraining, k: int, n_jobs: int | None) -> "TermFit":
         fit, whitening = training.fit, training.prepared.whitening
         data, terms, precision = fit.data.in_metric(fit.metric), fit.terms, fit.precisions[k]
         score = Score.of_term(data, terms, k, regressors_of(terms, data), dual=True).weighed(precision)
@@ -115,7 +115,9 @@ class TermFit:
             influence[rows] = scores.design @ inverse * sandwich.corrected(scores)[:, None]
         return influence
 
-    def link_errors(self, training: Training, shown: Presentation, part: Component) -> tuple[Floats, Uncertainty]:
+    def link_errors(
+        self, training: ReducedTraining, shown: Presentation, part: Component
+    ) -> tuple[Floats, Uncertainty]:
         """The link's standard errors on its grid, about its mean, and its uncertainty in the user's units."""
         predictor, data, k = self.predictor, training.fit.data, shown.position
         height = shown.loading * float(np.linalg.norm(training.fit.mean.slopes[k] * training.y_scale)) / self.size
@@ -134,20 +136,20 @@ class TermFit:
 @dataclass(frozen=True)
 class Figures:
     """A function of each response's mean, by its gradients: (columns, r) in that response's coefficients in a
-    `Regression`, and (own parameters, r) in each term per unit of loading, if it has any beside."""
+    `TermRegression`, and (own parameters, r) in each term per unit of loading, if it has any beside."""
 
     on_columns: Floats
     on_terms: Sequence[Floats] = ()
 
 
 @dataclass(frozen=True)
-class Regression:
+class TermRegression:
     """The responses on a constant, the adjusted covariates and the terms, in that order.
 
     Where it is `unreduced`, all of z takes the straight terms' place, so nothing rests on the number that was chosen.
     """
 
-    training: Training
+    training: ReducedTraining
     terms: Sequence[TermFit]
     unreduced: bool
 
@@ -225,11 +227,11 @@ class Regression:
 
 
 def component_errors(
-    training: Training, terms: Sequence[TermFit], parts: Sequence[Component]
+    training: ReducedTraining, terms: Sequence[TermFit], parts: Sequence[Component]
 ) -> tuple[ComponentErrors, ...]:
     if not terms:
         return ()
-    regression, fit, errors = Regression(training, terms, unreduced=False), training.fit, []
+    regression, fit, errors = TermRegression(training, terms, unreduced=False), training.fit, []
     columns, slopes = np.eye(len(regression.root))[:, 1 + fit.data.adjusted.shape[1] :], fit.mean.slopes[: len(terms)]
     shares = _share_errors(regression, columns)
     for shown, part in zip(training.shown, parts, strict=True):
@@ -246,10 +248,11 @@ def component_errors(
     return tuple(errors)
 
 
-def _share_errors(regression: Regression, columns: Floats) -> Floats:
+def _share_errors(regression: TermRegression, columns: Floats) -> Floats:
     """By the delta method, from the errors of the terms' sizes."""
     fit, d = regression.training.fit, columns.shape[1]
-    slopes, sizes, values = fit.mean.slopes[:d], term_sizes(fit.data, fit.mean), regression.design @ columns
+    slopes, values = fit.mean.slopes[:d], regression.design @ columns
+    sizes = term_sizes(fit.data, fit.mean, values)
     variances, shares = fit.data.mean(values**2) + 1e-300, fit.data.w[:, None] / len(values)
     # A term's own parameters change its size through its variance, as well as through its loading.
     growth = [term.products(shares * values / variances) * np.eye(d)[k] for k, term in enumerate(regression.terms)]
