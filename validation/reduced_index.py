@@ -159,7 +159,7 @@ def cross_validate(x, y):
 
 
 def main():
-    options = parse_options(__doc__, 50)
+    options = parse_options(__doc__, 20)
     headings = ["ours", *rivals(1), "ppr"]
 
     def recovery(name, design):

@@ -189,6 +189,7 @@ def test_components_of_real_data_do_not_grow_by_cancelling():
     _, x, y = next(real_data())
     y = y / y.std(axis=0)
     found = fit(x, y)
+    assert found.curved_.any()
     assert found.transform_y(found.predict(x)).var(axis=0).sum() < 3 * y.var(axis=0).sum()
 
 

@@ -229,10 +229,10 @@ def _forced_curve(score: Score) -> Predictor | None:
 
 
 def _has_twins(stage: Stage) -> bool:
-    """Whether a curved term shares both its index and its loading with another, which only mends its smoothing."""
+    """Whether two curved terms share both their index and their loading, so that one only mends the other."""
     terms, data = stage.terms, stage.data
-    loadings = data.slopes(regressors_of(terms, data), data.y)[: len(terms)]
+    loadings = data.slopes(regressors_of(terms, data), data.y)[: len(curved(terms))]
     loadings /= np.linalg.norm(loadings, axis=1, keepdims=True) + 1e-300
-    directions = np.array([term.direction for term in terms])
+    directions = np.array([term.direction for term in curved(terms)])
     alike = np.minimum(np.abs(directions @ directions.T), np.abs(loadings @ loadings.T))
     return bool(np.triu(alike, 1).max() > _TWINS)
