@@ -5,8 +5,8 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # The R peers are optional: micromamba create --yes --prefix ./.venv-r --channel conda-forge r-base r-np
 WITH_R := PATH="$(CURDIR)/.venv-r/bin:$$PATH"
 VALIDATIONS := single_index_accuracy single_index_inference index_grid index_tables marginal_effects \
-	average_derivative reduction reduction_inference reduction_trials reduction_tables reduced_index \
-	reduced_index_nulls study_pages
+	average_derivative derivative_grid reduction reduction_inference reduction_trials reduction_tables \
+	reduced_index reduced_index_nulls study_pages
 BENCHMARKS := single_index average_derivative reduction reduced_index inputs
 
 .PHONY: demo test lint test-oldest test-installed validate bench
