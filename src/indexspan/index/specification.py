@@ -11,7 +11,7 @@ from indexspan.index.rows import Rows
 from indexspan.index.selection import fit_line
 from indexspan.index.training import Training
 from indexspan.inference.estimates import HypothesisTest
-from indexspan.inference.sandwich import sum_by
+from indexspan.inference.sandwich import Sandwich, Scores, sum_by
 from indexspan.numerics.arrays import Floats, Ints
 from indexspan.numerics.blocks import alone
 from indexspan.numerics.splines import natural_basis
@@ -76,8 +76,9 @@ def single_index_test(training: Training, random_state: int | None) -> Hypothesi
     )
     features = _residualise(_departures(rows.x, np.random.default_rng(random_state)), design, information)
     residuals = residuals - information * (design @ (residuals @ design)) / information.sum()
-    leverage = np.minimum(information * np.sum(design**2, axis=1) / information.sum(), 0.9)
-    statistic, df = _score_statistic(features, residuals, residuals / np.sqrt(1 - leverage), clusters)
+    sandwich = Sandwich(np.eye(design.shape[1]) / np.sqrt(information.sum()), power=0.5, kurtosis=1.0)
+    errors = sandwich.corrected(Scores(design, residuals, information, information, clusters))
+    statistic, df = _score_statistic(features, residuals, errors, clusters)
     if not df:
         return HypothesisTest(null, reason="the predictors take too few values to depart from an index")
     return HypothesisTest.chi_squared(null, statistic, df)
