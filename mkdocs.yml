@@ -64,7 +64,7 @@ plugins:
           options:
             docstring_style: numpy
             inherited_members: true
-            filters: ["!^_", "!^(fit_sample|fit_delayed|partial_fit_sample|saved_state|restore_state|training_sample|report_summary|response_kind|can_stream)$"]
+            filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
             show_bases: false

@@ -149,7 +149,9 @@ def test_later_rows_are_encoded_by_the_first_rows_schema():
 
 
 def test_a_model_without_rows_plots_the_rows_it_is_given():
-    model = Regressor().restore_state(*Regressor().fit_sample(sample_of("exp(y) ~ age + region", FRAME)).saved_state())
+    model = Regressor()._restore_state(
+        *Regressor()._fit_sample(sample_of("exp(y) ~ age + region", FRAME))._saved_state()
+    )
     assert list(model.panels()) == ["slopes"]
     with pytest.raises(InputError, match="give X and y"):
         model.plot("fit")

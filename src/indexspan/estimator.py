@@ -92,9 +92,11 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
             return self._fit_parts(
                 delayed_from_arrays(X, y, beside, self._response_kind, self._takes_missing_responses)
             )
-        return self.fit_sample(self._read_sample(X, y, sample_weight, clusters, offset=offset, frequencies=frequencies))
+        return self._fit_sample(
+            self._read_sample(X, y, sample_weight, clusters, offset=offset, frequencies=frequencies)
+        )
 
-    def fit_sample(self, sample: Sample) -> Self:
+    def _fit_sample(self, sample: Sample) -> Self:
         """Fit to rows that are already checked and encoded, as they are from a formula."""
         if sample.offset is not None:
             self._require_offset()
@@ -109,14 +111,9 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         sample = replace(sample, schema=replace(sample.schema, n_rows=sample.n_rows, n_clusters=n_clusters))
         return self._store(self._estimate(sample), sample.schema, sample)
 
-    def fit_delayed(self, samples: Sequence[Any]) -> Self:
+    def _fit_delayed(self, samples: Sequence[Any]) -> Self:
         """Fit to Dask `Delayed` objects that each give one partition's `Sample`, which may have no rows."""
         raise InputError(f"{type(self).__name__} needs its rows in memory; call compute() on the Dask collection")
-
-    @property
-    def response_kind(self) -> ResponseKind:
-        """What the estimator takes as y: "numeric", "binary" or "multiple"."""
-        return self._response_kind
 
     @property
     def n_features_in_(self) -> int:
@@ -144,7 +141,7 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
             record={**own.record, **record, **{key: value for key, value in described.items() if value}},
         )
 
-    def report_summary(self, **parts: bool) -> Summary:
+    def _report_summary(self, **parts: bool) -> Summary:
         """The summary that a report shows. `parts` override what the model would put in it."""
         return self.summary(**parts)
 
@@ -180,19 +177,19 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         require_choice("kind", kind, list(panels))
         return draw([panels[kind]], ax)
 
-    def training_sample(self, purpose: str) -> Sample:
+    def _training_sample(self, purpose: str) -> Sample:
         """The rows of the fit, checked and encoded. `purpose` is named in the error if they were not kept."""
         self._require_fitted()
         if self._sample is None:
             raise InputError(f"{purpose} needs the training rows, which a loaded or streamed model does not keep")
         return self._sample
 
-    def saved_state(self) -> tuple[Schema, Result]:
+    def _saved_state(self) -> tuple[Schema, Result]:
         """All that the model needs, beside its options, to predict and summarise. It holds no training rows."""
         self._require_fitted()
         return self.schema_, self._result_to_save()
 
-    def restore_state(self, schema: Schema, result: Result) -> Self:
+    def _restore_state(self, schema: Schema, result: Result) -> Self:
         """Become the fitted model whose `saved_state` this was."""
         return self._store(result, schema, None)
 
@@ -225,7 +222,7 @@ class Estimator(BaseEstimator, ABC, Generic[Result]):
         return sample if self._takes_frequencies else sample.repeated()
 
     def _fit_parts(self, samples: Sequence[Any]) -> Self:
-        return self.fit_delayed(samples if self._takes_frequencies else [sample.repeated() for sample in samples])
+        return self._fit_delayed(samples if self._takes_frequencies else [sample.repeated() for sample in samples])
 
     def _read_sample(
         self,

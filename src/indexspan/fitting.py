@@ -136,12 +136,12 @@ class _Job:
         self._is_long = "subject" in beside or "occasion" in beside
         if self._is_long and not all(isinstance(beside.get(option), str) for option in ("subject", "occasion")):
             raise InputError("long data need both subject and occasion, each the name of a column")
-        if method and self._build(method).response_kind != "multiple" and self._is_long:
+        if method and self._build(method)._response_kind != "multiple" and self._is_long:
             raise InputError(f"subject and occasion make several responses, and the method {method!r} takes one")
 
     @property
     def _kind(self) -> ResponseKind | None:
-        return self._build(self._method).response_kind if self._method else None
+        return self._build(self._method)._response_kind if self._method else None
 
     def require_aligned(self, data: Any) -> None:
         """Values are matched to rows by position, which is wrong for a series taken before its frame was sorted."""
@@ -154,7 +154,7 @@ class _Job:
                 )
 
     def fit_table(self, table: Table) -> Estimator[Any]:
-        return self._fit_sample(self._read(self._request(table.header), table))
+        return self._fit_rows(self._read(self._request(table.header), table))
 
     def fit_dask(self, frame: Any) -> Estimator[Any]:
         if not is_frame(frame):
@@ -166,7 +166,7 @@ class _Job:
 
     def fit_source(self, source: Source, name: str, options: FileOptions) -> Estimator[Any]:
         request = replace(self._request(source.header), file_options=options)
-        can_stream = self._method and getattr(self._build(self._method), "can_stream", False) and request.can_be_split
+        can_stream = self._method and getattr(self._build(self._method), "_can_stream", False) and request.can_be_split
         table = source.whole(request.uses, CELLS_IN_MEMORY if can_stream else np.inf)
         if table is None:
             model, n_read = source.in_parts(request.uses, partial(self._stream, request))
@@ -177,14 +177,14 @@ class _Job:
         sample = self._read(request, table)
         _report_reading(name, table.n_rows, source.remarks(request.uses), sample.schema)
         del table  # The fit has more use for the memory.
-        return self._fit_sample(sample)
+        return self._fit_rows(sample)
 
     def _stream(self, request: Request, parts: Parts) -> tuple[Any, int]:
         """The model, and the number of rows that were read."""
         model: Any = self._build(str(self._method))
         n_used = 0
         for sample in read_parts(request, lambda: track(parts(), None, "Reading the file in parts")):
-            model.partial_fit_sample(model._as_taken(sample))
+            model._partial_fit_sample(model._as_taken(sample))
             n_used += len(sample.x)
         return model, n_used + model.schema_.n_dropped + model.schema_.n_weightless
 
@@ -196,9 +196,9 @@ class _Job:
     def _require_width(self, schema: Schema) -> None:
         self._model_for(schema)._require_width(schema)
 
-    def _fit_sample(self, sample: Sample) -> Estimator[Any]:
+    def _fit_rows(self, sample: Sample) -> Estimator[Any]:
         with mentioning_lost_rows(sample.schema):
-            return self._model_for(sample.schema).fit_sample(sample)
+            return self._model_for(sample.schema)._fit_sample(sample)
 
     def _request(self, header: Header) -> Request:
         """Parse the formula, and settle the method unless it depends on the response's values."""

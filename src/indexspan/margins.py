@@ -76,7 +76,7 @@ class Margins(Estimator[Result]):
         require_choice("kind", kind, _KINDS)
         if _KINDS[kind] == "dydx" and all(option is None for option in (variables, at, by, among, step)):
             return effects_frame([({}, self._effects())], self.schema_, level)
-        rows = Variables(self.training_sample("a marginal effect with these options"))
+        rows = Variables(self._training_sample("a marginal effect with these options"))
         moves = rows.moves(variables, step, in_logs=_KINDS[kind].endswith("ex"))
         logarithm = _KINDS[kind].startswith("ey") and not _is_logged(self.schema_)
         cases = ((labels, replace(case, logarithm=logarithm)) for labels, case in rows.cases(moves, at, by, among))
@@ -92,7 +92,7 @@ class Margins(Estimator[Result]):
         its values. The columns are `estimate`, `std_error`, `lower` and `upper`.
         """
         require_number("level", level, 0, 1)
-        rows = Variables(self.training_sample("an adjusted prediction"))
+        rows = Variables(self._training_sample("an adjusted prediction"))
         if isinstance(at, str) and (at != "means" or at in rows.observed.users):
             at = {at: rows.grid(at, _PLOTTED_VALUES)}
         frame = effects_frame(self._measured(rows.cases(None, at, by, among)), self.schema_, level)
@@ -109,7 +109,7 @@ class Margins(Estimator[Result]):
 
         if at is not None and not isinstance(at, dict):
             raise InputError('at takes a dict such as {"sex": ["F", "M"]}')
-        rows, schema = Variables(self.training_sample("an adjusted prediction")), self.schema_
+        rows, schema = Variables(self._training_sample("an adjusted prediction")), self.schema_
         grid = rows.grid(variable, _PLOTTED_VALUES)
         frame = self.adjusted_predictions({variable: grid} | (at or {}), by=by, among=among)
         if (n_lines := len(frame) // len(frame.index.unique(0))) > _MOST_LINES:
@@ -122,7 +122,7 @@ class Margins(Estimator[Result]):
 
     def _effects(self) -> Effects:
         """The default marginal effects."""
-        rows = Variables(self.training_sample("a marginal effect"))
+        rows = Variables(self._training_sample("a marginal effect"))
         moves = rows.moves()
         return described(self._measured(rows.cases(moves))[0][1], moves, rows)
 

@@ -34,7 +34,7 @@ class WithGaps(MultipleRegressor):
 
 def test_offsets_add_up_and_are_rebuilt_from_new_rows():
     frame = FRAME[["y", "age", "income", "n"]].assign(income=FRAME.income.where(FRAME.index != 3))
-    model = WithOffset().fit_sample(sample_of("y ~ . + offset(log(income)) + offset(n)", frame))
+    model = WithOffset()._fit_sample(sample_of("y ~ . + offset(log(income)) + offset(n)", frame))
     expected = np.log(frame.income) + frame.n
     assert (model.schema_.predictors, model.schema_.variables) == (("age",), ("age", "income", "n"))
     assert model.summary().facts["Offset"] == "log(income) + n"
@@ -79,8 +79,8 @@ def test_refusals(formula, options, message):
 
 @pytest.mark.parametrize("right", ["scale(age) + region", "poly(income, 3) + center(age)", "bs(income, df=5)"])
 def test_frequencies_are_repeated_rows(right):
-    counted = Regressor().fit_sample(sample_of(f"y ~ {right}", FRAME, frequencies="n", weights="age"))
-    repeated = Regressor().fit_sample(sample_of(f"y ~ {right}", FRAME.loc[FRAME.index.repeat(FRAME.n)], weights="age"))
+    counted = Regressor()._fit_sample(sample_of(f"y ~ {right}", FRAME, frequencies="n", weights="age"))
+    repeated = Regressor()._fit_sample(sample_of(f"y ~ {right}", FRAME.loc[FRAME.index.repeat(FRAME.n)], weights="age"))
     assert_allclose(counted.result_.slopes, repeated.result_.slopes)
     assert counted.schema_.n_rows == FRAME.n.sum()
 
@@ -158,7 +158,7 @@ def test_faults_in_long_data_are_located(long, options, message):
 
 
 def test_score_reads_the_responses_as_the_fit_did():
-    model = MultipleRegressor().fit_sample(sample_of("y + log(income) ~ age + region", FRAME))
+    model = MultipleRegressor()._fit_sample(sample_of("y + log(income) ~ age + region", FRAME))
     y = np.column_stack([FRAME.y, np.log(FRAME.income)])
     expected = np.mean(1 - ((y - model.predict(X)) ** 2).mean(axis=0) / y.var(axis=0))
     assert_allclose([model.score(FRAME), model.score(X, FRAME[["income", "y"]]), model.score(X, y)], expected)

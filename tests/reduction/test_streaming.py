@@ -62,7 +62,7 @@ def test_chunks_continue_a_fit_and_a_bad_one_loses_nothing():
 
 @pytest.mark.parametrize("options", [{"basis": "splines"}, {"basis": "linear+exponentials"}, {"n_components": "cv"}])
 def test_what_needs_all_the_rows_is_refused(options):
-    assert not ResponseReducer(**options).can_stream
+    assert not ResponseReducer(**options)._can_stream
     with pytest.raises(InputError, match="all the rows at once"):
         ResponseReducer(**options).partial_fit(X, Y)
 

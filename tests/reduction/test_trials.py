@@ -168,7 +168,7 @@ def test_bad_contrasts(arguments, options, message):
 
 
 def test_the_report_leads_with_the_answers_and_names_no_method(tmp_path):
-    summary = MODEL.report_summary()
+    summary = MODEL._report_summary()
     assert [table.key for table in summary.tables[:2]] == ["variables", "contrasts"]
     assert next(iter(MODEL.panels())) == "means"
     assert_allclose(summary.table("contrasts").to_frame(), MODEL.contrast("arm", at=["last", "mean"]))

@@ -73,8 +73,8 @@ def _boosting(model: Any, seed: int) -> Any:
     from sklearn.multioutput import MultiOutputRegressor
 
     settings = {"early_stopping": True, "learning_rate": 0.05, "max_iter": 500, "max_depth": 4, "random_state": seed}
-    if model.response_kind == "binary":
+    if model._response_kind == "binary":
         return HistGradientBoostingClassifier(**settings)
     loss = "poisson" if getattr(model, "family", "") == "poisson" else "squared_error"
     regressor = HistGradientBoostingRegressor(loss=loss, **settings)
-    return MultiOutputRegressor(regressor) if model.response_kind == "multiple" else regressor
+    return MultiOutputRegressor(regressor) if model._response_kind == "multiple" else regressor

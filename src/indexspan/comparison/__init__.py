@@ -71,7 +71,7 @@ def compare(
     require_seed(random_state)
     entries = read_entries(models)
     own = [entry for entry in entries if entry.is_own]
-    first, binary = own[0].sample, any(entry.model.response_kind == "binary" for entry in own)
+    first, binary = own[0].sample, any(entry.model._response_kind == "binary" for entry in own)
     y, units, family = common_response(own, binary), independent_units(own), common_family(own)
     folds = assign_folds(own, y, units, cv, random_state)
     indices = [entry for entry in own if isinstance(entry.model, IndexModel)]

@@ -47,11 +47,11 @@ class Entry:
             return self.model.predict(train, test)
         if not self.is_own:
             return _predict_outside(clone(self.model), train, test)
-        model = clone(self.model).fit_sample(train)
+        model = clone(self.model)._fit_sample(train)
         if isinstance(model, IndexModel):
             return model.result_.fit.mean(test.x, test.offset)
         # The held-out rows are encoded already, so the model is told to expect a plain array.
-        model.restore_state(replace(model.schema_, design=None, by_name=False, occasions=()), model.result_)
+        model._restore_state(replace(model.schema_, design=None, by_name=False, occasions=()), model.result_)
         return model.predict(test.x)
 
 
@@ -80,7 +80,7 @@ def read_entries(models: Any) -> list[Entry]:
     if strangers := [type(it).__name__ for it in listed if isinstance(it, type) or not hasattr(it, "get_params")]:
         raise InputError(f"compare takes indexspan's and scikit-learn's estimators, not {quote_names(strangers)}")
     samples = {
-        k: it.training_sample("a comparison").repeated() for k, it in enumerate(listed) if isinstance(it, Estimator)
+        k: it._training_sample("a comparison").repeated() for k, it in enumerate(listed) if isinstance(it, Estimator)
     }
     if not samples:
         raise InputError("compare needs at least one of indexspan's fitted models, whose rows and columns it uses")
@@ -105,7 +105,7 @@ def _default_name(model: Any) -> str:
 
 def common_family(own: Sequence[Entry]) -> Family:
     """The binomial beside any classifier, or else the first family that a model was given, or else the Gaussian."""
-    if any(entry.model.response_kind == "binary" for entry in own):
+    if any(entry.model._response_kind == "binary" for entry in own):
         return FAMILIES["binomial"]
     named = (getattr(entry.model, "family", "auto") for entry in own)
     return FAMILIES[next((name for name in named if name != "auto"), "gaussian")]

@@ -35,7 +35,7 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
     if name not in METHODS.values() or type(model) is not estimator_class(name):
         raise InputError(f"save takes one of indexspan's own estimators and then a path, not a {name}")
     require_format(path, ".json")
-    schema, result = model.saved_state()
+    schema, result = model._saved_state()
     try:
         options = {option: encode(_plain(value), option) for option, value in model.get_params(deep=False).items()}
     except MismatchError as error:
@@ -120,7 +120,7 @@ def _rebuild(body: dict[str, Any]) -> Estimator[Any]:
     if not options.keys() <= model.get_params(deep=False).keys():
         raise MismatchError(f"it has options that {name} lacks")
     model.set_params(**{option: decode(value, _Option, option) for option, value in options.items()})
-    return model.restore_state(decode(schema, Schema, "schema"), decode(result, result_type(type(model)), "result"))
+    return model._restore_state(decode(schema, Schema, "schema"), decode(result, result_type(type(model)), "result"))
 
 
 def result_type(estimator: type) -> Any:

@@ -41,7 +41,7 @@ def require_parts(model: Estimator[Any], names: Iterable[str], prefix: str = "")
 def report_page(model: Estimator[Any], command: str, X: Any = None, y: Any = None, **parts: bool) -> str:
     from indexspan.present.report import render_report
 
-    summary, panels = model.report_summary(**parts), model.panels(X, y)
+    summary, panels = model._report_summary(**parts), model.panels(X, y)
     # Plots that are numbered from 1, as `loadings_1`, `index_1` and `link_1` are, get a row for each number.
     in_a_row = sum(name.endswith("_1") for name in panels) or None
     return render_report(summary, list(panels.values()), command, in_a_row)

@@ -271,7 +271,7 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         )
-        found = least_squares.fit_sample(sample).bandwidth_
+        found = least_squares._fit_sample(sample).bandwidth_
         if found + self.bandwidth_offset <= 0:
             raise InputError(
                 f"bandwidth_offset must be above {-found:.3g}, as the cross-validated bandwidth is {found:.3g}"
@@ -285,7 +285,7 @@ class AverageDerivativeRegressor(IndexRegressor[DerivativeResult]):
         return Differentiator(rows, clustered, prepared, names, settings, self.n_jobs), prepared
 
     def _fitted_differentiator(self, purpose: str) -> Differentiator:
-        return self._differentiator(self.training_sample(purpose), self._result.settings)[0]
+        return self._differentiator(self._training_sample(purpose), self._result.settings)[0]
 
     def _path(self, bandwidths: Any) -> BandwidthPath:
         listed = None if bandwidths is None else _positive_numbers(bandwidths, "bandwidths must be")

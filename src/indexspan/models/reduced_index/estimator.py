@@ -181,7 +181,7 @@ class ReducedIndexRegressor(RSquared, Margins[ReducedIndex]):
         their number and their links' penalties held.
         """
         require_number("level", level, 0, 1)
-        self.training_sample("the bootstrap")
+        self._training_sample("the bootstrap")
         (fit, inference, schema), regression = self._described(), self._regression()
         refit = Refitter.of(regression.training, self.random_state)
         draws = draw_resamples(refit, refit.units, n_resamples, self.random_state, self.n_jobs, track)
@@ -193,9 +193,9 @@ class ReducedIndexRegressor(RSquared, Margins[ReducedIndex]):
         table[["lower", "upper"]] = np.clip(table[["lower", "upper"]], *limits.reshape(-1, 2).T[..., None])
         return table.set_axis(pd.MultiIndex.from_tuples(labels, names=["component", "part", "name"]))
 
-    def restore_state(self, schema: Schema, result: ReducedIndex) -> Self:
+    def _restore_state(self, schema: Schema, result: ReducedIndex) -> Self:
         self._training = None
-        return super().restore_state(schema, result)
+        return super()._restore_state(schema, result)
 
     def _estimate(self, sample: Sample) -> ReducedIndex:
         (_, p), r, schema = sample.x.shape, sample.y.shape[1], sample.schema

@@ -133,11 +133,11 @@ class ResponseReducer(RSquared, Margins[Reduction]):
         self.n_jobs = n_jobs
 
     @property
-    def can_stream(self) -> bool:
+    def _can_stream(self) -> bool:
         """Whether the options allow the rows to come in parts, through `partial_fit` or Dask."""
         return not self._options().streaming_obstacle
 
-    def fit_delayed(self, samples: Sequence[Any]) -> Self:
+    def _fit_delayed(self, samples: Sequence[Any]) -> Self:
         """Fit to Dask `Delayed` objects that each give one partition's checked sample, all encoded alike."""
         options = self._options()
         options.require_streaming()
@@ -147,9 +147,9 @@ class ResponseReducer(RSquared, Margins[Reduction]):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, frequencies: Any = None) -> Self:
         """Add a chunk of rows. Only moments and a small sample are kept, and the model is solved when used."""
         schema = self.schema_ if self.__sklearn_is_fitted__() else None
-        return self.partial_fit_sample(self._read_sample(X, y, sample_weight, None, schema, frequencies=frequencies))
+        return self._partial_fit_sample(self._read_sample(X, y, sample_weight, None, schema, frequencies=frequencies))
 
-    def partial_fit_sample(self, sample: Sample) -> Self:
+    def _partial_fit_sample(self, sample: Sample) -> Self:
         """`partial_fit` for rows that are already checked, and encoded like the earlier ones."""
         options, earlier = self._options(), self._collected
         options.require_streaming()
@@ -246,7 +246,7 @@ class ResponseReducer(RSquared, Margins[Reduction]):
         summary = super().summary()
         return replace(summary, tables=self._summarise(in_full=True).tables) if effects else summary
 
-    def report_summary(self, **parts: bool) -> Summary:
+    def _report_summary(self, **parts: bool) -> Summary:
         return self.summary(**{"effects": self.coef_.size <= _MOST_IN_A_REPORT} | parts)
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
@@ -308,15 +308,15 @@ class ResponseReducer(RSquared, Margins[Reduction]):
         `stability_interval` and `correlations`, from the trace correlation of each resampled span with the fitted one.
         """
         require_number("level", level, 0, 1)
-        self.training_sample("the bootstrap")
+        self._training_sample("the bootstrap")
         assert self._training is not None
         fit, rows = self._assessed(), self._training.all_rows()
         resamples = resampling.bootstrap(fit, rows, n_resamples, self._options().seed, self.n_jobs)
         return tabulate(fit, self.schema_, resamples, level)
 
-    def restore_state(self, schema: Schema, result: Reduction) -> Self:
+    def _restore_state(self, schema: Schema, result: Reduction) -> Self:
         self._keep(None, None)
-        return super().restore_state(schema, result)
+        return super()._restore_state(schema, result)
 
     def _options(self) -> ReducerOptions:
         return ReducerOptions.check(**self.get_params(deep=False))
@@ -345,7 +345,7 @@ class ResponseReducer(RSquared, Margins[Reduction]):
 
     def _measure(self, cases: Iterable[Case]) -> Iterable[Estimates]:
         sample, averages = (
-            self.training_sample(""),
+            self._training_sample(""),
             Averages(self._assessed(), features_of(self._transformer), self._options().seed),
         )
         assert self._training is not None

@@ -67,7 +67,7 @@ class SearchedIndex(IndexModel[SearchResult]):
         """The coefficients of the columns that `linear` names, in the order of the columns of X."""
         return self._fit.linear_coef[sorted(self._linear_columns(self.schema_))]
 
-    def fit_delayed(self, samples: Sequence[Any]) -> Self:
+    def _fit_delayed(self, samples: Sequence[Any]) -> Self:
         """Fit to Dask `Delayed` samples. Only a subsample and some small sums leave the workers."""
         parts: Deferred[Sample] = Deferred(samples)
         schema = reduce(Schema.joined, parts.map(lambda sample: replace(sample.schema, n_rows=len(sample.y))))

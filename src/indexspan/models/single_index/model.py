@@ -49,9 +49,9 @@ class IndexModel(Margins[Result]):
     # What inference on the training rows starts from. Like them, it is not saved.
     _outcome: Outcome
 
-    def fit_sample(self, sample: Sample) -> Self:
+    def _fit_sample(self, sample: Sample) -> Self:
         with serial_blas:
-            return super().fit_sample(sample)
+            return super()._fit_sample(sample)
 
     @property
     def _fit(self) -> IndexFit:
@@ -135,7 +135,7 @@ class IndexModel(Margins[Result]):
         With `effects`, it is the table of `marginal_effects`.
         """
         require_number("level", level, 0, 1)
-        sample = self.training_sample("the bootstrap")
+        sample = self._training_sample("the bootstrap")
         units = np.arange(len(sample.y)) if sample.clusters is None else sample.clusters
         if effects:
             return self._bootstrap_effects(units, n_resamples, level)
@@ -147,7 +147,7 @@ class IndexModel(Margins[Result]):
 
     @serial_blas
     def _bootstrap_effects(self, units: Ints, n_resamples: int, level: float) -> pd.DataFrame:
-        training, rows = self._training("the bootstrap"), Variables(self.training_sample("the bootstrap"))
+        training, rows = self._training("the bootstrap"), Variables(self._training_sample("the bootstrap"))
         effects, (_, case) = self._effects(), next(rows.cases(rows.moves()))
         is_given = self._training_with_influence("the bootstrap").given_influence is not None
         refit = partial(training.resample_case, case, self._resampler() if is_given else None)
@@ -180,7 +180,7 @@ class IndexModel(Margins[Result]):
             summary = replace(summary, tables=tables, reading=[*summary.reading, *reading])
         return summary
 
-    def report_summary(self, **parts: bool) -> Summary:
+    def _report_summary(self, **parts: bool) -> Summary:
         self._require_fitted()
         is_known = self._sample is not None or self.result_.effects is not None
         return self.summary(**{"effects": is_known, "tests": is_known, **parts})
@@ -195,7 +195,7 @@ class IndexModel(Margins[Result]):
         return positions[0]
 
     def _training(self, purpose: str) -> Training:
-        sample = self.training_sample(purpose)
+        sample = self._training_sample(purpose)
         rows = Rows.of(sample.x, sample.y, sample.weights, sample.clusters, sample.offset)
         return Training(self._outcome, rows, self.n_jobs)
 
