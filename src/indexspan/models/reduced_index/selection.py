@@ -199,12 +199,13 @@ class TermSelector:
         return float(np.sign(first) * np.sqrt(max(first * second, 0)) + dropped)
 
     def _chance(self, trial: Stage, stage: Stage, searched: int) -> float:
-        """What chance could gain from a further term, which must clear the bar for a straight one too."""
+        """What chance could gain from a further, curved term."""
         if len(trial.terms) <= len(stage.terms):
             return 0.0
         data, p = trial.data, self.data.z.shape[1]
         before, after = (data.residuals(regressors_of(it.terms, data), data.y) for it in (stage, trial))
-        loading, chance = eigen_descending(data.covariance(before - after))[1][:, 0], chance_gain(searched, p)
+        # A curve has hunted among more shapes than a straight term: it both turns its index and bends its link.
+        loading, chance = eigen_descending(data.covariance(before - after))[1][:, 0], chance_gain(searched, 2 * p + 2)
         return chance * data.design_effect((before - after) @ loading, trial.errors, loading, chance)
 
 
