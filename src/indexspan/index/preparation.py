@@ -124,13 +124,13 @@ def _moments(blocks: Blocks[Rows], weighted: bool = True) -> Moments:
 def _require_variation(moments: Moments, names: Sequence[str]) -> None:
     if not np.all(np.isfinite(moments.covariance)):
         raise InputError("some values are too large to square (beyond 1e154); rescale those columns")
+    if moments.n_rows > 2 and moments.covariance[-1, -1] <= 0:
+        raise InputError("the response is constant, or all of one class, so there is nothing to explain")
     count = np.count_nonzero(np.diag(moments.covariance)[:-1] > 0)
     if moments.n_rows < count + 3:
         raise InputError(f"{count} predictors need at least {count + 3} rows, but there are {moments.n_rows}")
     if not count:
         raise InputError(f"every predictor is constant: {quote_names(names)}")
-    if moments.covariance[-1, -1] <= 0:
-        raise InputError("the response is constant, or all of one class, so there is nothing to explain")
 
 
 def _whitening(moments: Moments, linear: Sequence[int]) -> Whitening:
