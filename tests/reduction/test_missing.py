@@ -165,7 +165,12 @@ def test_a_saved_model_answers_the_same_questions(tmp_path):
     ix.save(model, tmp_path / "model.json")
     loaded = ix.load(tmp_path / "model.json")
     pd.testing.assert_frame_equal(loaded.contrast("arm", at="mean"), model.contrast("arm", at="mean"))
-    assert loaded.summary().to_dict() == model.summary().to_dict()
+    # A loaded array may be laid out differently in memory, which moves the last bits of a product.
+    found, expected = (it.summary().to_dict() for it in (loaded, model))
+    assert {**found, "tables": None} == {**expected, "tables": None}
+    assert found["tables"] == {
+        key: [pytest.approx(row, rel=1e-11) for row in rows] for key, rows in expected["tables"].items()
+    }
 
 
 @pytest.mark.parametrize("method", ["adaptive", "upfrr"])
