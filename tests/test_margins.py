@@ -145,15 +145,15 @@ def test_steps_of_one_variable_stay_possible_together():
 @pytest.mark.parametrize(
     ("made", "written"),
     [
-        ("age**2", "age^2"),
-        ("((age - 40)**2 / 100).round(4)", "age^2"),
-        ("log(age)", "log(age)"),
-        ("sqrt(age)", "sqrt(age)"),
-        ("age * treated", "age:treated"),
+        (FRAME.age**2, "age^2"),
+        (((FRAME.age - 40) ** 2 / 100).round(4), "age^2"),
+        (np.log(FRAME.age), "log(age)"),
+        (np.sqrt(FRAME.age), "sqrt(age)"),
+        (FRAME.age * FRAME.treated, "age:treated"),
     ],
 )
 def test_a_ready_made_column_moves_with_its_source(made, written):
-    model = ix.fit("line ~ made + a + age + treated", FRAME.assign(made=FRAME.eval(made)))
+    model = ix.fit("line ~ made + a + age + treated", FRAME.assign(made=made))
     expected = ix.fit(f"line ~ {written} + a + age + treated", FRAME).marginal_effects()
     assert_allclose(model.marginal_effects().loc[expected.index], expected, rtol=0.02, atol=1e-6)
     assert "made" not in model.marginal_effects().index

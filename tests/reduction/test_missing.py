@@ -168,9 +168,8 @@ def test_a_saved_model_answers_the_same_questions(tmp_path):
     # A loaded array may be laid out differently in memory, which moves the last bits of a product.
     found, expected = (it.summary().to_dict() for it in (loaded, model))
     assert {**found, "tables": None} == {**expected, "tables": None}
-    assert found["tables"] == {
-        key: [pytest.approx(row, rel=1e-11) for row in rows] for key, rows in expected["tables"].items()
-    }
+    for key, rows in expected["tables"].items():
+        pd.testing.assert_frame_equal(pd.DataFrame(found["tables"][key]), pd.DataFrame(rows), rtol=1e-11, atol=1e-13)
 
 
 @pytest.mark.parametrize("method", ["adaptive", "upfrr"])
